@@ -20,6 +20,8 @@ export interface LogWriterOptions extends ContainerIdentity {
   maxFiles?: number;
 }
 
+export const KUBELET_MAX_FILES = 5;
+
 export function containerLogPath(root: string, identity: ContainerIdentity, restartCount = 0): string {
   const { namespace, pod, uid, container } = identity;
   return join(root, `${namespace}_${pod}_${uid}`, container, `${restartCount}.log`);
@@ -44,6 +46,10 @@ export class ContainerLogWriter {
     return containerLogPath(this.options.root, this.options, this.restartCount);
   }
 
+  get isFull(): boolean {
+    return this.fileBytes >= (this.options.maxFileBytes ?? 10 * 2 ** 20);
+  }
+
   /** Frames one application line and appends it in a single write. */
   writeLine(line: string, stream: Stream = 'stdout', timeMs?: number): void {
     this.writeBytes(frameLine(line, { format: this.options.format, stream, timeMs }));
@@ -58,7 +64,7 @@ export class ContainerLogWriter {
 
   /** The kubelet's periodic check. Writing never rotates by itself, so busy files outgrow the limit. */
   rotateIfFull(): boolean {
-    const isFull = this.fileBytes >= (this.options.maxFileBytes ?? 10 * 2 ** 20);
+    const { isFull } = this;
     if (isFull) this.rotate();
     return isFull;
   }
@@ -74,7 +80,10 @@ export class ContainerLogWriter {
   beginRotation(): string {
     const generations = this.rotatedPaths();
     // Two of the allowed files are the one being renamed and its successor.
-    const excessCount = Math.max(0, generations.length - Math.max(0, (this.options.maxFiles ?? 5) - 2));
+    const excessCount = Math.max(
+      0,
+      generations.length - Math.max(0, (this.options.maxFiles ?? KUBELET_MAX_FILES) - 2),
+    );
     for (const path of generations.splice(0, excessCount)) fs.unlinkSync(path);
     for (const path of generations) if (!path.endsWith('.gz')) compress(path);
 

@@ -34,7 +34,10 @@ export class Minio {
   readonly client: S3Client;
   private readonly directory = mkdtempSync(join(tmpdir(), 'tailrace-minio-'));
   private server: ChildProcess | undefined;
-  private readonly killServer = (): void => void this.server?.kill('SIGKILL');
+  private readonly removeTraces = (): void => {
+    this.server?.kill('SIGKILL');
+    rmSync(this.directory, { recursive: true, force: true, maxRetries: 3 });
+  };
 
   private constructor(port: number) {
     this.port = port;
@@ -45,7 +48,7 @@ export class Minio {
       credentials: { ...TEST_CREDENTIALS },
       forcePathStyle: true,
     });
-    process.once('exit', this.killServer);
+    process.once('exit', this.removeTraces);
   }
 
   static async start(...buckets: string[]): Promise<Minio> {
@@ -65,10 +68,15 @@ export class Minio {
   }
 
   async listKeys(bucket: string, prefix?: string): Promise<string[]> {
-    const keys: string[] = [];
+    return [...(await this.listETags(bucket, prefix)).keys()];
+  }
+
+  /** Every object's ETag, by key, in key order. */
+  async listETags(bucket: string, prefix?: string): Promise<Map<string, string>> {
+    const eTags = new Map<string, string>();
     const pages = paginateListObjectsV2({ client: this.client }, { Bucket: bucket, Prefix: prefix });
-    for await (const page of pages) for (const object of page.Contents ?? []) keys.push(object.Key!);
-    return keys;
+    for await (const page of pages) for (const { Key, ETag } of page.Contents ?? []) eTags.set(Key!, ETag!);
+    return eTags;
   }
 
   async readObject(bucket: string, key: string): Promise<Buffer> {
@@ -118,9 +126,9 @@ export class Minio {
   /** Stops the server and deletes its data. */
   async dispose(): Promise<void> {
     await this.stop();
-    process.off('exit', this.killServer);
+    process.off('exit', this.removeTraces);
     this.client.destroy();
-    rmSync(this.directory, { recursive: true, force: true });
+    this.removeTraces();
   }
 
   private async waitUntilReady(server: ChildProcess): Promise<void> {
