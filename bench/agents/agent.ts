@@ -1,0 +1,20 @@
+import type { LogFormat } from '../../test/support/framing.ts';
+import type { DestinationAddress, Encoding } from '../destinations/destination.ts';
+import type { AgentProcess } from './agent-process.ts';
+
+/** The work to do, in terms that each agent turns into its own configuration. */
+export interface Job {
+  input: { type: 'tail'; glob: string; format: LogFormat; isWrittenLineByLine: boolean };
+  destination: DestinationAddress;
+  encoding: Encoding;
+  flushIntervalSeconds: number;
+  /** For the agent's configuration, own log and data. Starting again with the same one resumes. */
+  stateDirectory: string;
+}
+
+export interface Agent {
+  name: string;
+  start(job: Job): AgentProcess;
+  /** Undoes a difference that is the agent's convention, not damage, such as keeping Docker's newline. */
+  applicationLineOf?(shipped: string, format: LogFormat): string;
+}
