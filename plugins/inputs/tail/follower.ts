@@ -1,0 +1,266 @@
+import { RecordBatch, RecordFlag, type Cursor, type Log, type Source } from 'tailrace/plugin';
+import { Joiner } from './decode/joiner.ts';
+import { GenerationChain, type ChainHost } from './files/generation-chain.ts';
+import type { Generation, Mark } from './files/generation.ts';
+import type { TailOptions } from './options.ts';
+import type { Origin, TailPosition } from './position.ts';
+import { WindowReader } from './window-reader.ts';
+
+/** A writer may still have a deleted file open. */
+const DELETED_QUIET_MS = 5000;
+/** A rotated plain file is watched this long for writers that have not reopened their log. */
+const ROTATED_QUIET_MS = 60_000;
+/** An archive that ends early is taken to be still in the making for this long. */
+const ARCHIVE_PATIENCE_MS = 60_000;
+
+// Reading is synchronous and the engine copies what it keeps, so all followers can share one batch.
+const batch = new RecordBatch(1024 * 1024);
+
+export interface FollowerHost extends Omit<ChainHost, 'gap'> {
+  readonly options: TailOptions;
+  readonly once: boolean;
+  readonly log: Log;
+  readonly source: Source;
+  readonly cursor: Cursor<TailPosition>;
+  readonly matchedPath: string;
+  readonly livePath: string;
+}
+
+/** Reads one log, generation after generation, and writes its records with the positions that follow them. */
+export class Follower {
+  chain!: GenerationChain;
+
+  private readonly host: FollowerHost;
+  private readonly reader: WindowReader;
+  private joiner!: Joiner<Origin>;
+  private progress = 0;
+  private writtenMark: Mark | undefined;
+  /** Positions that other outputs have already reached; a write must end at each. */
+  private readonly stops: TailPosition[];
+  /** The position whose unfinished lines are being read again. Nothing ships until it is reached. */
+  private rebuilding: TailPosition | undefined;
+  private limits = new WeakMap<Generation, { offset: number; isTarget: boolean }>();
+  private flushedAtMark: Mark | undefined;
+
+  constructor(host: FollowerHost, saved: readonly (TailPosition | undefined)[]) {
+    this.host = host;
+    this.reader = new WindowReader(host.options, host.source);
+    this.stops = saved.slice(1) as TailPosition[];
+    this.resume(saved[0]);
+  }
+
+  /** Nothing is open, and nothing is left that could be read again. */
+  get gone(): boolean {
+    return this.chain.queue.length === 0 && !this.chain.anythingOnDisk && !this.waiting;
+  }
+
+  /** More may become readable without any new write. */
+  get waiting(): boolean {
+    const { unsettled, queue } = this.chain;
+    return unsettled || queue.some((generation) => generation.missingSince || generation.unfinishedArchive);
+  }
+
+  /** Does one bounded piece of work. Returns false if there was none. */
+  step(): boolean {
+    const { current, previous } = this.chain;
+    if (previous?.file && this.stepLateLines(previous)) return true;
+    const target = this.rebuilding ?? this.stops[0];
+    if (current?.missingSince) return false;
+    if (target && current && this.hasReached(current)) return this.arriveAt(target, current);
+    if (current?.unread) return this.read(current, false);
+    if (current?.unfinishedArchive) return this.giveUpOnArchive(current);
+    if (current && (this.chain.hasSuccessor || !current.file)) return this.finish(current);
+    if (this.waiting) return false;
+    if (target) return this.arriveAt(target, undefined);
+    return this.stepWhenCaughtUp(current);
+  }
+
+  /** Stores the present position although nothing was read. */
+  remember(position: TailPosition): void {
+    batch.clear();
+    this.host.cursor.write(batch, position);
+    this.host.source.flush();
+  }
+
+  private resume(position: TailPosition | undefined, rebuild = true): void {
+    const { host } = this;
+    const unfinished = position?.unfinished;
+    const from = rebuild ? unfinished?.from : undefined;
+    this.chain?.close();
+    this.chain = new GenerationChain(
+      host.livePath,
+      { ...host, gap: (cause, lost) => this.gap(cause, lost) },
+      from ?? position,
+    );
+    this.joiner = new Joiner(host.options.max_line_size);
+    this.limits = new WeakMap();
+    this.progress = position?.progress ?? 0;
+    this.writtenMark = position?.at;
+    this.rebuilding = from && position;
+    if (from) this.joiner.rebuildBytes = Math.max(...unfinished!.lines.map((line) => line.bytes));
+    else this.joiner.alignTo(batch, unfinished);
+  }
+
+  private gap(cause: string, lost?: { reason: string; bytes: number }): void {
+    // While rebuilding, what matters is whether the position itself can be reached; that is reported later.
+    if (this.rebuilding) return;
+    const { source, log, livePath } = this.host;
+    source.countAnomaly('gap');
+    if (lost) source.countSkippedBytes(lost.reason, lost.bytes);
+    const size = lost?.bytes ? `${lost.bytes} unread bytes are lost` : 'anything written to it since is lost';
+    log.warn(`gap in ${livePath}: ${cause}; ${size}`, `gap ${lost?.reason}`);
+  }
+
+  /** Where in this generation the position that is being approached lies, if it does. */
+  private limitIn(generation: Generation): { offset: number; isTarget: boolean } | undefined {
+    const target = this.rebuilding ?? this.stops[0];
+    if (!target || !generation.file) return undefined;
+    let limit = this.limits.get(generation);
+    if (!limit) {
+      const { file, rotated } = generation;
+      const mark = [target.at, target.previous].find((other) => {
+        const likeness = other && other.offset >= generation.mark.offset && file.compare(other);
+        return likeness === 'same' || (likeness === 'shorter' && rotated);
+      });
+      this.limits.set(
+        generation,
+        (limit = { offset: mark?.offset ?? Infinity, isTarget: mark === target.at }),
+      );
+    }
+    return limit;
+  }
+
+  private hasReached(current: Generation): boolean {
+    const limit = this.limitIn(current);
+    const exhausted = !current.unread && !current.unfinishedArchive && current.rotated;
+    return !!limit?.isTarget && (current.mark.offset >= limit.offset || exhausted);
+  }
+
+  /** Without a generation, everything has been read and the target was not met on the way. */
+  private arriveAt(target: TailPosition, current: Generation | undefined): true {
+    batch.clear();
+    const missingBytes = this.joiner.alignTo(batch, target.unfinished);
+    const wasRebuilding = !!this.rebuilding;
+    if (wasRebuilding) {
+      this.rebuilding = undefined;
+      this.joiner.rebuildBytes = 0;
+    } else {
+      this.stops.shift();
+      this.ship(target);
+    }
+    this.limits = new WeakMap();
+    this.progress = target.progress;
+    if (!current) {
+      this.resume(target, false);
+    } else {
+      current.mark = { ...target.at, inode: current.mark.inode, birthtimeMs: current.mark.birthtimeMs };
+      current.unread = true;
+    }
+    if (wasRebuilding && current && missingBytes > 0) {
+      this.gap('the start of an unfinished line has vanished', { reason: 'restart', bytes: missingBytes });
+    }
+    return true;
+  }
+
+  private read(generation: Generation, takeUnterminated: boolean, joiner = this.joiner): true {
+    joiner.origin = { progress: this.progress, ...this.chain.place! };
+    const limit = this.limitIn(generation)?.offset ?? Infinity;
+    const consumedBytes = this.reader.read(generation, batch, joiner, { limit, takeUnterminated });
+    if (joiner !== this.joiner) joiner.abandonAll(batch);
+    // A mark that came from another follower, or moved to another file, must be stored too.
+    const { mark } = generation;
+    const moved = !generation.finished && mark.offset > 0 && mark.inode !== this.writtenMark?.inode;
+    if (consumedBytes > 0 || moved) this.write(consumedBytes);
+    return true;
+  }
+
+  /** Lines that a writer added to the previous generation after reading had moved on. */
+  private stepLateLines(previous: Generation): boolean {
+    const quietMs = performance.now() - previous.changedAtMs;
+    const closing =
+      this.host.once || quietMs > (previous.file!.status.deleted ? DELETED_QUIET_MS : ROTATED_QUIET_MS);
+    if (!previous.unread && !closing) return false;
+    const lastRead = !previous.unread;
+    this.read(previous, lastRead, new Joiner(this.host.options.max_line_size));
+    if (lastRead && !previous.unread) previous.detach();
+    return true;
+  }
+
+  private giveUpOnArchive(current: Generation): boolean {
+    const { archive, path, status } = current.file!;
+    if (!archive!.failure && Date.now() - status.mtimeMs < ARCHIVE_PATIENCE_MS) return false;
+    this.gap(`${path} is damaged or cut short after byte ${current.seenBytes}`);
+    this.read(current, true);
+    current.detach();
+    return true;
+  }
+
+  private finish(current: Generation): true {
+    // The writer may have added to this file between the last read and its switch to the next.
+    if (current.file && !current.file.archive && !current.empty) this.read(current, true);
+    if (current.unread || current.missingSince) return true;
+    batch.clear();
+    const { openLine } = current.mark;
+    if (openLine) {
+      this.joiner.abandon(batch, openLine.flags & RecordFlag.StreamMask);
+      current.mark = { ...current.mark, openLine: undefined };
+      this.write(0);
+    }
+    this.chain.advance();
+    return true;
+  }
+
+  private stepWhenCaughtUp(current: Generation | undefined): boolean {
+    const { once, options, source } = this.host;
+    const nowMs = performance.now();
+    const silentSinceMs = once ? Infinity : nowMs - options.unfinished_timeout;
+    if (current && current.lagBytes > 0 && current.changedAtMs <= silentSinceMs) {
+      // The line without a newline has been silent for as long as the file has.
+      this.read(current, true);
+      this.shipIdleLines(Infinity);
+      return true;
+    }
+    if (this.shipIdleLines(this.gone ? Infinity : silentSinceMs)) return true;
+    if (!current) return false;
+    const { deleted } = current.file!.status;
+    if (deleted && this.flushedAtMark !== current.mark) {
+      // These records now exist nowhere else.
+      this.flushedAtMark = current.mark;
+      source.flush();
+    }
+    const quiet = nowMs - current.changedAtMs > (deleted ? DELETED_QUIET_MS : ROTATED_QUIET_MS);
+    return quiet && (deleted || !this.chain.anythingOnDisk) && this.finish(current);
+  }
+
+  private shipIdleLines(silentSinceMs: number): boolean {
+    if (!this.joiner.hasIdleSince(silentSinceMs)) return false;
+    batch.clear();
+    this.joiner.shipIdleSince(batch, silentSinceMs);
+    this.write(0);
+    return true;
+  }
+
+  private write(consumedBytes: number): void {
+    if (this.rebuilding) return;
+    const stop = this.stops[0]?.progress ?? Infinity;
+    const progress = this.progress + Math.max(1, consumedBytes);
+    // Until a stop is reached, the outputs that are already there must not take anything as new.
+    this.progress = progress < stop ? progress : (this.progress + stop) / 2;
+    const { matchedPath: path } = this.host;
+    this.ship({ progress: this.progress, path, ...this.chain.place!, unfinished: this.joiner.snapshot() });
+  }
+
+  private ship(position: TailPosition): void {
+    countMarkedRecords(this.host.source);
+    this.writtenMark = position.at;
+    this.host.cursor.write(batch, position);
+  }
+}
+
+function countMarkedRecords(source: Source): void {
+  const { flags, count } = batch;
+  for (let index = 0; index < count; index++) {
+    if ((flags[index]! & (RecordFlag.Partial | RecordFlag.Malformed)) === 0) continue;
+    source.countAnomaly(flags[index]! & RecordFlag.Malformed ? 'malformed' : 'partial');
+  }
+}

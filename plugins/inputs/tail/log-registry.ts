@@ -1,0 +1,162 @@
+import { existsSync, realpathSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { errorCode, errorMessage, type Cursor, type InputContext } from 'tailrace/plugin';
+import { Discovery } from './discovery.ts';
+import { Directories } from './files/directories.ts';
+import type { Claims } from './files/generation-chain.ts';
+import { parseRotatedName } from './files/rotation-names.ts';
+import type { Candidate } from './files/survey.ts';
+import { Follower } from './follower.ts';
+import { identify } from './identity.ts';
+import type { TailOptions } from './options.ts';
+import { endOfOlderFile, type TailPosition } from './position.ts';
+import { TailedSource, type TailedLog } from './tailed-source.ts';
+
+/** Knows which logs are followed: those with a stored position, then those that discovery finds. */
+export class LogRegistry {
+  readonly discovery: Discovery;
+  readonly sources = new Map<string, TailedSource>();
+
+  private readonly options: TailOptions;
+  private readonly context: InputContext;
+  private readonly firstUseMs: number;
+  private readonly keyPrefix: string;
+  private readonly directories = new Directories();
+  private readonly claims: Claims = new Map();
+  private readonly livePaths = new Set<string>();
+  private openProblems: string[] = [];
+
+  constructor(options: TailOptions, context: InputContext, firstUseMs: number) {
+    this.options = options;
+    this.context = context;
+    this.firstUseMs = firstUseMs;
+    this.keyPrefix = `tail:${JSON.stringify(options.tag ?? '')}:`;
+    this.discovery = new Discovery(options.paths, options.exclude, context.ownDirectories, this.directories);
+  }
+
+  get problems(): string[] {
+    const logs = [...this.sources.values()].flatMap((tailed) => tailed.logs);
+    return [
+      ...this.discovery.problems,
+      ...this.openProblems,
+      ...logs.flatMap(({ problem }) => problem?.message ?? []),
+    ];
+  }
+
+  /** A log's live file may be missing while its rotations still hold unread lines, so no glob would find it. */
+  restore(): void {
+    for (const [key, { path }] of this.context.savedPositions<TailPosition>(this.keyPrefix)) {
+      const livePath = key.slice(this.keyPrefix.length);
+      if (this.discovery.matches(path)) this.follow(path, livePath);
+      else if (!existsSync(dirname(livePath))) this.forgetUnmatched(path, livePath);
+    }
+  }
+
+  /** Returns the sources that gained a log. */
+  discover(): TailedSource[] {
+    const paths = this.discovery.scan();
+    const added: TailedSource[] = [];
+    this.openProblems = [];
+    for (const path of paths) {
+      if (this.livePaths.has(path)) continue;
+      try {
+        const matchedPath = this.livePathOf(path, paths);
+        const tailed = matchedPath && this.follow(matchedPath, realLivePath(matchedPath, path));
+        if (tailed) added.push(tailed);
+      } catch (error) {
+        if (errorCode(error) !== 'ENOENT')
+          this.openProblems.push(`cannot read ${path}: ${errorMessage(error)}`);
+      }
+    }
+    for (const problem of [...this.discovery.problems, ...this.openProblems]) this.context.log.error(problem);
+    return added;
+  }
+
+  /** Lets go of the logs that no longer exist, and of their source once it has none. */
+  prune(key: string, tailed: TailedSource): void {
+    for (const log of tailed.logs.filter(({ follower }) => follower.gone)) {
+      if (log.follower.step()) continue;
+      tailed.logs.splice(tailed.logs.indexOf(log), 1);
+      this.livePaths.delete(log.livePath);
+      this.directories.forget(dirname(log.livePath));
+      log.follower.chain.close();
+      log.cursor.forget();
+    }
+    if (tailed.logs.length > 0) return;
+    this.sources.delete(key);
+    tailed.source.close();
+  }
+
+  close(): void {
+    for (const { logs } of this.sources.values()) for (const { follower } of logs) follower.chain.close();
+  }
+
+  /** A rotated file that a glob matches belongs to its live file's log; a half-written archive to none. */
+  private livePathOf(path: string, matched: ReadonlySet<string>): string | undefined {
+    const rotated = parseRotatedName(basename(path));
+    if (!rotated || (rotated.infix && !rotated.compressed)) return path;
+    if (rotated.temporary) return undefined;
+    const livePath = join(dirname(path), rotated.liveName);
+    if (matched.has(livePath)) return undefined;
+    const known =
+      this.livePaths.has(realLivePath(livePath, path)) || identify(livePath, livePath).kind !== 'file';
+    return known && this.discovery.matches(livePath) ? livePath : path;
+  }
+
+  private follow(matchedPath: string, livePath: string): TailedSource | undefined {
+    if (this.livePaths.has(livePath) || this.discovery.isExcluded(livePath)) return undefined;
+    const { options, context, directories, claims } = this;
+    const skipTo =
+      options.start_at === 'end' && existsSync(livePath)
+        ? endOfOlderFile(livePath, this.firstUseMs, options.encoding)
+        : undefined;
+    const identity = identify(matchedPath, livePath, options.tag);
+    const sourceKey = JSON.stringify(identity);
+    const tailed = this.sources.get(sourceKey) ?? new TailedSource(context.openSource(identity), context.log);
+    this.sources.set(sourceKey, tailed);
+    this.livePaths.add(livePath);
+    const { source } = tailed;
+    const cursor = source.openCursor<TailPosition>(this.keyPrefix + livePath);
+    if (!cursor) return undefined;
+    const saved = skipTo ? withStart(cursor, { progress: 1, path: matchedPath, ...skipTo }) : cursor.saved;
+    const wantsFromStart = ({ path, status }: Candidate): boolean =>
+      status.mtimeMs >= this.firstUseMs ||
+      (options.start_at === 'beginning' &&
+        (identity.kind !== 'file' || this.discovery.matches(join(dirname(matchedPath), basename(path)))));
+    const { once, log } = context;
+    const host = {
+      options,
+      once,
+      log,
+      source,
+      cursor,
+      matchedPath,
+      livePath,
+      directories,
+      claims,
+      wantsFromStart,
+    };
+    const follower = new Follower(host, saved);
+    if (skipTo && !cursor.saved.some(Boolean)) follower.remember(saved[0]!);
+    tailed.add({ livePath, follower, cursor } satisfies TailedLog);
+    return tailed;
+  }
+
+  private forgetUnmatched(matchedPath: string, livePath: string): void {
+    const source = this.context.openSource(identify(matchedPath, livePath, this.options.tag));
+    source.openCursor(this.keyPrefix + livePath)?.forget();
+    source.close();
+  }
+}
+
+/** Links are followed to the real file, whose own directory is where rotation happens. */
+function realLivePath(livePath: string, existingPath: string): string {
+  if (livePath === existingPath) return realpathSync.native(livePath);
+  return join(realpathSync.native(dirname(livePath)), basename(livePath));
+}
+
+/** An output without a position starts where the others are or, if none has one, at the given start. */
+function withStart(cursor: Cursor<TailPosition>, start: TailPosition): TailPosition[] {
+  const saved = cursor.saved.filter((position) => position !== undefined);
+  return saved.length > 0 ? saved : [start];
+}

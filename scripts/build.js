@@ -1,0 +1,50 @@
+// Bundles the agent with its libraries, so that users run the versions that were tested.
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { build } from 'esbuild';
+
+const { outputFiles, metafile } = await build({
+  entryPoints: ['src/tailrace.ts'],
+  outdir: 'dist',
+  bundle: true,
+  // A plugin's libraries land in files of their own, which load only when it is configured.
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20.19',
+  mainFields: ['module', 'main'],
+  // Source text stays in memory while the agent runs. Names are kept for readable stack traces.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  legalComments: 'none',
+  banner: {
+    js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
+  },
+  metafile: true,
+  write: false,
+  logLevel: 'warning',
+});
+
+function licenceNotices() {
+  const packageDirectories = Object.keys(metafile.inputs).flatMap(
+    (path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? [],
+  );
+  return [...new Set(packageDirectories)].sort().map((directory) => {
+    const { name, version, license } = JSON.parse(readFileSync(join(directory, 'package.json'), 'utf8'));
+    const file = readdirSync(directory).find((entry) => /^licen[cs]e/i.test(entry));
+    return `${name} ${version} (${license})\n\n${file ? readFileSync(join(directory, file), 'utf8') : ''}`;
+  });
+}
+
+const files = new Map(outputFiles.map(({ path, contents }) => [basename(path), contents]));
+files.set('THIRD-PARTY-LICENSES.txt', licenceNotices().join('\n\n'));
+
+// Each file is replaced in one step, so an agent that starts meanwhile never loads half of one.
+mkdirSync('dist', { recursive: true });
+for (const [name, contents] of files) {
+  const temporary = join('dist', `.${process.pid}.tmp`);
+  writeFileSync(temporary, contents, { mode: name === 'tailrace.js' ? 0o755 : 0o644 });
+  renameSync(temporary, join('dist', name));
+}
+for (const name of readdirSync('dist'))
+  if (!files.has(name) && !name.startsWith('.')) rmSync(join('dist', name));

@@ -1,0 +1,64 @@
+import type { z } from 'zod';
+import type { Encoding } from '../records/encoder.ts';
+import type { SourceIdentity } from '../records/identity.ts';
+import type { Log } from '../telemetry/log.ts';
+import type { OptionsOf } from './options.ts';
+
+/** One source's records from one UTC hour of one flush. */
+export interface Chunk {
+  /** Unique among all agents, and the same on every retry and after a restart. */
+  readonly id: string;
+  readonly source: SourceIdentity;
+  /** The name of the encoding that the records were buffered in, which may predate the configuration. */
+  readonly encoding: string;
+  readonly hourStartMs: number;
+  readonly records: number;
+  /** A single gzip member. Its memory is reused once the write has settled or its signal has aborted. */
+  readonly gzip: Buffer;
+}
+
+/** Records that a destination will never take, by their index in the chunk. It has all the others. */
+export interface Refusal {
+  readonly records: readonly number[];
+  readonly reason: string;
+}
+
+/** The destination will never take this chunk, so it is set aside. Any other error is retried. */
+export class RefusedError extends Error {}
+
+/** A failure worth retrying, with what an operator can do about it. */
+export class RetryableError extends Error {
+  constructor(cause: string, remedy?: string) {
+    super(remedy === undefined ? cause : `${cause}. ${remedy}`);
+  }
+}
+
+export interface Output {
+  readonly encoding: Encoding;
+  /** Whether a source's chunks must arrive one at a time, oldest first. */
+  readonly ordered: boolean;
+  /** A local directory that the output writes to, which inputs then leave alone. */
+  readonly directory?: string;
+  /** Resolves only when the destination has the data, and gives up when the signal aborts. */
+  write(chunk: Chunk, signal: AbortSignal): Promise<Refusal | void>;
+  close(): void | Promise<void>;
+}
+
+export interface OutputContext {
+  readonly log: Log;
+}
+
+export interface OutputPlugin<Shape extends z.ZodRawShape = z.ZodRawShape> {
+  readonly type: string;
+  readonly description: string;
+  readonly options: Shape;
+  /** Replaces the default `flush_interval` of 10s. */
+  readonly flushInterval?: string;
+  /** Options for `--to`, or nothing when the target is not of this plugin's kind. */
+  fromTarget?(target: string): Record<string, unknown> | undefined;
+  create(options: OptionsOf<Shape>, context: OutputContext): Output | Promise<Output>;
+}
+
+export function defineOutput<Shape extends z.ZodRawShape>(plugin: OutputPlugin<Shape>): OutputPlugin<Shape> {
+  return plugin;
+}

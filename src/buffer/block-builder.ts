@@ -1,0 +1,106 @@
+import type { RecordBatch } from '../records/batch.ts';
+import { ByteArena } from '../records/byte-arena.ts';
+import type { Encoder } from '../records/encoder.ts';
+import { deflateBlock, type Block } from './block.ts';
+import { StagingPool, type Stage } from './staging.ts';
+
+/** Less than this waits in the staging pool. Larger blocks gain under 2% in size. */
+const MIN_BLOCK_BYTES = 128 * 1024;
+/** A block ends at the record that takes its input past this. */
+const MAX_RUN_BYTES = 512 * 1024;
+const RECORD_OVERHEAD_BYTES = 64;
+const STAGING_BYTES = 6 * 1024 * 1024;
+
+/** Memory that all builders of one pipeline share. */
+export class BlockWorkspace {
+  readonly pool = new StagingPool(STAGING_BYTES);
+  /** Records are encoded after a gap of `MIN_BLOCK_BYTES`, into which staged bytes can be put back. */
+  readonly scratch = new ByteArena(2 * 1024 * 1024);
+}
+
+function endOfRun(batch: RecordBatch, from: number): number {
+  const { hour, logStart, logEnd, count } = batch;
+  let to = from;
+  for (let bytes = 0; to < count && hour[to] === hour[from] && bytes < MAX_RUN_BYTES; to++) {
+    bytes += logEnd[to]! - logStart[to]! + RECORD_OVERHEAD_BYTES;
+  }
+  return to;
+}
+
+/** Turns one source's batches into blocks for one output. */
+export class BlockBuilder {
+  private readonly workspace: BlockWorkspace;
+  private readonly encoder: Encoder;
+  private readonly level: number;
+  private readonly onInvalidText: (records: number) => void;
+  private readonly stage: Stage;
+  private stagedHour = 0;
+  private stagedRecords = 0;
+
+  constructor(
+    workspace: BlockWorkspace,
+    encoder: Encoder,
+    level: number,
+    events: { evict: () => void; invalidText: (records: number) => void },
+  ) {
+    this.workspace = workspace;
+    this.encoder = encoder;
+    this.level = level;
+    this.onInvalidText = events.invalidText;
+    this.stage = { pages: [], bytes: 0, evict: events.evict };
+  }
+
+  /** Either stages the whole batch and returns nothing, or returns blocks with every record so far. */
+  add(batch: RecordBatch): Block[] {
+    const { pool, scratch } = this.workspace;
+    // Evictions use the scratch memory, so they must come before this batch is encoded into it.
+    pool.makeRoom(MIN_BLOCK_BYTES);
+    const blocks: Block[] = [];
+    for (let from = 0; from < batch.count;) {
+      const to = endOfRun(batch, from);
+      const hour = batch.hour[from]!;
+      if (hour !== this.stagedHour) blocks.push(...this.drain());
+      this.stagedHour = hour;
+      scratch.length = MIN_BLOCK_BYTES;
+      const invalidRecords = this.encoder.encode(batch, from, to, scratch);
+      if (invalidRecords > 0) this.onInvalidText(invalidRecords);
+      this.stagedRecords += to - from;
+      const small = this.stage.bytes + scratch.length - MIN_BLOCK_BYTES < MIN_BLOCK_BYTES;
+      if (small && to === batch.count && blocks.length === 0) {
+        pool.add(this.stage, scratch.bytes, MIN_BLOCK_BYTES, scratch.length);
+      } else {
+        blocks.push(this.deflate(scratch.length));
+      }
+      from = to;
+    }
+    return blocks;
+  }
+
+  drain(): Block[] {
+    return this.stagedRecords === 0 ? [] : [this.deflate(MIN_BLOCK_BYTES)];
+  }
+
+  /** The size that the batch would have had, for counting a drop. */
+  encodedBytes(batch: RecordBatch): number {
+    const { scratch } = this.workspace;
+    let bytes = 0;
+    for (let from = 0; from < batch.count; bytes += scratch.length) {
+      scratch.length = 0;
+      this.encoder.encode(batch, from, (from = endOfRun(batch, from)), scratch);
+    }
+    return bytes;
+  }
+
+  private deflate(end: number): Block {
+    const { pool, scratch } = this.workspace;
+    const start = pool.drain(this.stage, scratch.bytes, MIN_BLOCK_BYTES);
+    const block = deflateBlock(
+      scratch.bytes.subarray(start, end),
+      this.stagedHour,
+      this.stagedRecords,
+      this.level,
+    );
+    this.stagedRecords = 0;
+    return block;
+  }
+}

@@ -1,0 +1,82 @@
+import { ByteArena } from './byte-arena.ts';
+
+export const HOUR_MS = 3_600_000;
+
+export const Stream = { None: 0, Stdout: 1, Stderr: 2 } as const;
+export type Stream = (typeof Stream)[keyof typeof Stream];
+
+/** A record's flags hold its stream in the low bits and its part number, if any, in the high ones. */
+export const RecordFlag = {
+  StreamMask: 3,
+  /** The line does not end with this record. */
+  Partial: 4,
+  /** The line was not in its file's format, and the record holds all of it. */
+  Malformed: 8,
+  /** The line ended in CRLF; the CR is not part of the record's text. */
+  CarriageReturn: 16,
+  PartShift: 8,
+} as const;
+
+const INITIAL_RECORDS = 4096;
+const COLUMNS = ['timeStart', 'timeEnd', 'hour', 'logStart', 'logEnd', 'flags'] as const;
+
+/** Many records of one source, as ranges of one buffer, so that no line needs an object or a string. */
+export class RecordBatch extends ByteArena {
+  count = 0;
+  /** RFC 3339 text, which encoders copy without checking. */
+  timeStart = new Int32Array(INITIAL_RECORDS);
+  timeEnd = new Int32Array(INITIAL_RECORDS);
+  /** Hours since the Unix epoch. */
+  hour = new Int32Array(INITIAL_RECORDS);
+  /** The line without its terminator; any bytes. */
+  logStart = new Int32Array(INITIAL_RECORDS);
+  logEnd = new Int32Array(INITIAL_RECORDS);
+  flags = new Int32Array(INITIAL_RECORDS);
+
+  clear(): void {
+    this.count = 0;
+    this.length = 0;
+  }
+
+  push(
+    timeStart: number,
+    timeEnd: number,
+    hour: number,
+    logStart: number,
+    logEnd: number,
+    flags: number,
+  ): void {
+    const index = this.count++;
+    if (index === this.flags.length) this.growColumns();
+    this.timeStart[index] = timeStart;
+    this.timeEnd[index] = timeEnd;
+    this.hour[index] = hour;
+    this.logStart[index] = logStart;
+    this.logEnd[index] = logEnd;
+    this.flags[index] = flags;
+  }
+
+  logText(index: number): string {
+    return this.bytes.toString('utf8', this.logStart[index], this.logEnd[index]);
+  }
+
+  /** Removes the records that fail the test. If the test throws, the batch is unchanged. */
+  retain(test: (index: number) => boolean): void {
+    const kept: number[] = [];
+    for (let index = 0; index < this.count; index++) if (test(index)) kept.push(index);
+    if (kept.length === this.count) return;
+    for (const name of COLUMNS) {
+      const column = this[name];
+      for (let index = 0; index < kept.length; index++) column[index] = column[kept[index]!]!;
+    }
+    this.count = kept.length;
+  }
+
+  private growColumns(): void {
+    for (const name of COLUMNS) {
+      const grown = new Int32Array(this[name].length * 2);
+      grown.set(this[name]);
+      this[name] = grown;
+    }
+  }
+}

@@ -1,0 +1,40 @@
+/** Word-sized reads and writes may run this far past the last byte that they need. */
+const SLACK_BYTES = 64;
+
+/** Reusable memory that grows on demand and keeps its content when it does. */
+export class ByteArena {
+  bytes: Buffer;
+  view: DataView;
+  length = 0;
+
+  constructor(capacityBytes: number) {
+    this.bytes = Buffer.allocUnsafeSlow(capacityBytes + SLACK_BYTES);
+    this.view = new DataView(this.bytes.buffer);
+  }
+
+  /** Makes room after `length`. This may replace `bytes` and `view`; offsets stay valid. */
+  reserve(extraBytes: number): void {
+    const neededBytes = this.length + extraBytes + SLACK_BYTES;
+    if (neededBytes <= this.bytes.length) return;
+    const grown = Buffer.allocUnsafeSlow(Math.max(neededBytes, this.bytes.length * 2));
+    this.bytes.copy(grown, 0, 0, this.length);
+    this.bytes = grown;
+    this.view = new DataView(grown.buffer);
+  }
+
+  /** Returns the offset at which the bytes were placed. */
+  append(source: Buffer, start = 0, end = source.length): number {
+    this.reserve(end - start);
+    const offset = this.length;
+    this.length += source.copy(this.bytes, offset, start, end);
+    return offset;
+  }
+
+  /** Returns the offset at which the text was placed, as UTF-8. */
+  appendText(text: string): number {
+    this.reserve(text.length * 3);
+    const offset = this.length;
+    this.length += this.bytes.write(text, offset);
+    return offset;
+  }
+}
