@@ -14,7 +14,9 @@ export function safePattern(): z.ZodType<RegExp, string> {
     let pattern: RegExp | undefined;
     try {
       pattern = new RegExp(source);
-      return new RegExp(source, LINEAR_FLAG) && pattern;
+      // Compiled only to learn whether the linear engine supports it.
+      RegExp(source, LINEAR_FLAG);
+      return pattern;
     } catch (error) {
       const message = pattern
         ? 'could take unbounded time; avoid backreferences, lookarounds and counts above 16'

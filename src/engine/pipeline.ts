@@ -80,6 +80,7 @@ export class Pipeline {
       this.state = 'ended';
       clearInterval(replayTimer);
       clearTimeout(this.graceTimer);
+      clearImmediate(this.progressCheck);
       for (const input of this.inputs) input.stop();
       await Promise.all(this.destinations.map((destination) => destination.stop()));
       await this.services.checkpoint.close();

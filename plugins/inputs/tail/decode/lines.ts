@@ -98,7 +98,10 @@ function decodeFragment(
   const parse = PARSERS[format];
   const parsed = parse?.(batch, start, end, entry) ? entry : undefined;
   // A Docker object that parses is complete; only its newline is missing.
-  if (parsed && format === 'docker') return void sink.add(batch, parsed);
+  if (parsed && format === 'docker') {
+    sink.add(batch, parsed);
+    return undefined;
+  }
   const fragment = parsed ?? bare(start, end, parse ? RecordFlag.Malformed : Stream.None, true);
   const openLine = { flags: fragment.flags, final: fragment.final };
   fragment.final = false;

@@ -116,7 +116,7 @@ export class GenerationChain {
   }
 
   private known(): Generation[] {
-    return this.previous ? [this.previous, ...this.queue] : this.queue;
+    return this.previous ? [this.previous, ...this.queue] : [...this.queue];
   }
 
   private survey(): void {
@@ -168,7 +168,7 @@ export class GenerationChain {
     for (const candidate of newer) candidate.open();
 
     // Every file is open by now, so a rotation can no longer leave this half done.
-    for (const generation of [...this.known()]) this.reconcile(generation, found.get(generation), newer);
+    for (const generation of this.known()) this.reconcile(generation, found.get(generation), newer);
     this.waitingForClaim = false;
     for (const candidate of newer) this.append(candidate);
   }
