@@ -29,10 +29,14 @@ export class CrashingAgent {
     this.start();
   }
 
+  /** Zero while the agent is down. */
+  get uptimeMs(): number {
+    return this.process === undefined ? 0 : performance.now() - this.startTimeMs;
+  }
+
   /** The agent must have secured whatever it then stayed up for a flush interval and a margin to read. */
   readonly deletableBeforeMs = (): number => {
-    const windowStartMs = performance.now() - this.settlingMs;
-    if (this.process !== undefined && this.startTimeMs <= windowStartMs) this.settledBeforeMs = windowStartMs;
+    if (this.uptimeMs >= this.settlingMs) this.settledBeforeMs = performance.now() - this.settlingMs;
     return this.settledBeforeMs;
   };
 

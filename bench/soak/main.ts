@@ -29,7 +29,7 @@ function report({ checker, eventCounts, timeline, drainFailure }: SoakResult): b
   const figures = Object.entries({ ...eventCounts, 'peak RSS, MiB': peakRssMib, ...faultCounts });
   const rows = figures.map(([title, value]) => [title, formatNumber(value)]);
   const tables = [timeline.toMarkdown('lines written'), markdownTable(['measure', 'value'], rows)];
-  console.log(['', ...tables].join('\n\n'));
+  console.log(`\n${tables.join('\n\n')}`);
   for (const example of checker.examples()) console.log(example);
   if (drainFailure) console.error(drainFailure);
   return !drainFailure && Object.values(faultCounts).every((count) => count === 0);

@@ -32,6 +32,8 @@ export interface SoakResult {
 const BUCKET = 'logs';
 /** The last quarter has outages but no kills, so that a leak has one long life in which to show. */
 const CRASHING_FRACTION = 0.75;
+/** A sample of a process that is still loading says nothing about growth. */
+const START_UP_MS = 500;
 const PROGRESS_INTERVAL_MS = 60_000;
 const DRAIN_POLL_MS = 1000;
 /** Longer than any retry backoff. Only a run that has lost lines waits this long. */
@@ -63,7 +65,7 @@ export async function runSoak(options: SoakOptions): Promise<SoakResult> {
       fleet.rotateOneTwice(),
     ),
     fleet.run(agent.deletableBeforeMs, () => {
-      if (agent.process !== undefined) timeline.sampleIfDue(agent.process, fleet.lineCount);
+      if (agent.uptimeMs > START_UP_MS) timeline.sampleIfDue(agent.process!, fleet.lineCount);
     }),
   ]);
   clearInterval(progressTimer);
