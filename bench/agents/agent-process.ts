@@ -22,7 +22,8 @@ export class AgentProcess {
     closeSync(log);
 
     const killOnExit = (): void => void this.child.kill('SIGKILL');
-    process.once('exit', killOnExit);
+    // First, so that the agent cannot recreate directories that other exit handlers delete.
+    process.prependOnceListener('exit', killOnExit);
     this.ended = new Promise((resolve) => {
       const end = (ending: string): void => {
         this.ending = ending;
