@@ -1,32 +1,26 @@
 // Bundles the agent with its libraries, so that users run the versions that were tested.
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
-import { build } from 'esbuild';
+import { join } from 'node:path';
+import { build } from 'rolldown';
 
-const { outputFiles, metafile } = await build({
-  entryPoints: ['src/tailrace.ts'],
-  outdir: 'dist',
-  bundle: true,
-  // A plugin's libraries land in files of their own, which load only when it is configured.
-  splitting: true,
-  format: 'esm',
+// A plugin's libraries land in files of their own, which load only when it is configured.
+// Top-level constants stay `const`, which lets V8 fold the hot path's tables into its machine code.
+const { output: chunks } = await build({
+  input: 'src/tailrace.ts',
   platform: 'node',
-  target: 'node20.19',
-  mainFields: ['module', 'main'],
-  // Source text stays in memory while the agent runs. Names are kept for readable stack traces.
-  minifyWhitespace: true,
-  minifySyntax: true,
-  legalComments: 'none',
-  banner: {
-    js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
-  },
-  metafile: true,
+  resolve: { mainFields: ['module', 'main'] },
+  transform: { target: 'node20.19' },
   write: false,
-  logLevel: 'warning',
+  output: {
+    format: 'esm',
+    // Source text stays in memory while the agent runs. Names are kept for readable stack traces.
+    minify: { mangle: false, compress: true },
+    comments: false,
+  },
 });
 
 function licenceNotices() {
-  const packageDirectories = Object.keys(metafile.inputs).flatMap(
+  const packageDirectories = chunks.flatMap((chunk) => chunk.moduleIds).flatMap(
     (path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? [],
   );
   return [...new Set(packageDirectories)].sort().map((directory) => {
@@ -36,7 +30,7 @@ function licenceNotices() {
   });
 }
 
-const files = new Map(outputFiles.map(({ path, contents }) => [basename(path), contents]));
+const files = new Map(chunks.map(({ fileName, code }) => [fileName, code]));
 files.set('THIRD-PARTY-LICENSES.txt', licenceNotices().join('\n\n'));
 
 // Each file is replaced in one step, so an agent that starts meanwhile never loads half of one.

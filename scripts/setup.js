@@ -11,7 +11,7 @@ const lockfileHash = createHash('sha256').update(readFileSync('package-lock.json
 const stamp = existsSync(stampPath) ? readFileSync(stampPath, 'utf8') : undefined;
 // As `prepare`, this follows npm's own install, except that a global install from git leaves the tools out.
 const justInstalled =
-  ['install', 'ci'].includes(process.env.npm_command) && existsSync('node_modules/esbuild');
+  ['install', 'ci'].includes(process.env.npm_command) && existsSync('node_modules/rolldown');
 
 if (stamp !== lockfileHash) {
   if (!justInstalled) {

@@ -1,4 +1,5 @@
-import { constants, crc32, deflateRawSync, inflateRawSync } from 'node:zlib';
+import { constants, crc32, inflateRawSync } from 'node:zlib';
+import { deflateLog } from '../compression/deflate.ts';
 
 export interface BlockSummary {
   /** Hours since the Unix epoch, shared by all the block's records. */
@@ -13,13 +14,8 @@ export interface Block extends BlockSummary {
   readonly deflated: Buffer;
 }
 
-export function deflateBlock(raw: Buffer, hour: number, records: number, level: number): Block {
-  const deflated = deflateRawSync(raw, {
-    level,
-    finishFlush: constants.Z_SYNC_FLUSH,
-    // One output buffer for usual logs, instead of many small ones and their concatenation.
-    chunkSize: (raw.length >> 2) + 256,
-  });
+export function deflateBlock(raw: Buffer, hour: number, records: number, _level?: number): Block {
+  const deflated = Buffer.from(deflateLog(raw));
   return { hour, records, rawBytes: raw.length, rawCrc: crc32(raw), deflated };
 }
 
