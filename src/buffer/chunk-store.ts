@@ -1,4 +1,5 @@
 import type { Positions } from '../storage/checkpoint.ts';
+import { sumOf, type BlockSummary } from './block.ts';
 import type { ChunkSummary } from './chunk-format.ts';
 
 /** A chunk is open, then sealed and waiting, then in flight, and ends delivered, set aside or dropped. */
@@ -16,8 +17,8 @@ export interface StoredChunk extends ChunkSummary {
   retryAtMs: number;
   /** The output's count of successes when this chunk last failed. */
   successesAtFailure: number;
-  /** How many of its hours the destination already has. */
-  deliveredHours: number;
+  /** Those of its hours that are already delivered or set aside. */
+  settled: Omit<BlockSummary, 'rawCrc'>[] | undefined;
 }
 
 export function storedChunk(summary: ChunkSummary, store: ChunkStore, storedBytes = 0): StoredChunk {
@@ -33,7 +34,15 @@ export function storedChunk(summary: ChunkSummary, store: ChunkStore, storedByte
     failedAttempts: 0,
     retryAtMs: 0,
     successesAtFailure: 0,
-    deliveredHours: 0,
+    settled: undefined,
+  };
+}
+
+/** The part of a chunk that has not been counted as delivered or dropped. */
+export function unsettled({ records, rawBytes, settled = [] }: StoredChunk): Omit<ChunkSummary, 'id'> {
+  return {
+    records: records - sumOf(settled, (hour) => hour.records),
+    rawBytes: rawBytes - sumOf(settled, (hour) => hour.rawBytes),
   };
 }
 

@@ -5,7 +5,7 @@ import type { Positions } from '../storage/checkpoint.ts';
 import { BlockBuilder } from './block-builder.ts';
 import type { Block } from './block.ts';
 import { createdAtMs, sequenceOf } from './chunk-format.ts';
-import type { StoredChunk } from './chunk-store.ts';
+import { unsettled, type StoredChunk } from './chunk-store.ts';
 import { ChunkWriter } from './chunk-writer.ts';
 import type { OutputBuffer } from './output-buffer.ts';
 
@@ -173,7 +173,8 @@ export class Lane {
   }
 
   private shouldHoldOpen(): boolean {
-    if (!this.buffer.destinationDown || this.waiting.length + this.inFlight === 0) return false;
+    // A lone chunk that fails may itself be the trouble, and only a second one can show that.
+    if (!this.buffer.destinationDown || this.waiting.length + this.inFlight < 2) return false;
     const chunk = this.writer.openChunk;
     return chunk ? Date.now() - createdAtMs(chunk.id) < MAX_HOLD_MS : !!this.stagedPositions;
   }
@@ -181,7 +182,7 @@ export class Lane {
   private dropOldest(): void {
     while (this.waiting[0] && this.buffer.isOverShare(this)) {
       const chunk = this.waiting.shift()!;
-      this.buffer.countDrop(this.source.tag, 'drop_oldest', chunk);
+      this.buffer.countDrop(this.source.tag, 'drop_oldest', unsettled(chunk));
       this.discard(chunk);
     }
   }

@@ -78,6 +78,7 @@ export class OutputBuffer {
       checkpoint,
       store: files,
       setAside: this.setAside,
+      onDiskError: services.onDiskError,
       onUnreadable: (summary, reason) => {
         counters.add('records_recovered', { output: settings.name }, summary.records);
         this.countDrop(UNKNOWN_SOURCE, 'damaged', summary, reason);
@@ -131,9 +132,10 @@ export class OutputBuffer {
 
   /** Until the checkpoint holds a chunk's positions, the chunk is the only proof that its records were read. */
   removeOnceCheckpointed(chunk: StoredChunk): void {
+    if (!chunk.store.durable) return chunk.store.remove(chunk);
     const { checkpoint, onDiskError } = this.services;
     this.bytesAwaitingRemoval += chunk.storedBytes;
-    checkpoint.whenSaved(chunk.store.durable ? chunk.commitTicket : 0, () => {
+    checkpoint.whenSaved(chunk.commitTicket, () => {
       this.bytesAwaitingRemoval -= chunk.storedBytes;
       try {
         chunk.store.remove(chunk);

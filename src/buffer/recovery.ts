@@ -28,6 +28,8 @@ export interface RecoveryParts {
   readonly store: FileStore;
   readonly setAside: SetAside;
   readonly checkpoint: Checkpoint;
+  /** Told when damage cannot be set aside, which must not keep the agent from starting. */
+  readonly onDiskError: (error: unknown) => void;
   readonly onUnreadable: (summary: ChunkSummary, reason: string) => void;
   readonly onDamagedTail: (source: SourceIdentity, id: string) => void;
 }
@@ -55,7 +57,7 @@ async function recoverSealed(
     return { source: frames[0].meta.source, chunk };
   } catch (error) {
     const reason = `damaged: ${errorMessage(error)}`;
-    await parts.setAside.keepFile(summary, path, reason);
+    await parts.setAside.keepFile(summary, path, reason).catch(parts.onDiskError);
     parts.onUnreadable(summary, reason);
     return undefined;
   }
@@ -74,7 +76,9 @@ async function recoverOpen(
   const stranded = frames.slice(kept.length);
   if (stranded[0]) {
     const reason = 'stranded: follows damage in an unsealed chunk; read again if the log file still exists';
-    await parts.setAside.keepBlocks(`${id}-stranded`, stranded[0].meta, blocksOf(stranded), reason);
+    await parts.setAside
+      .keepBlocks(`${id}-stranded`, stranded[0].meta, blocksOf(stranded), reason)
+      .catch(parts.onDiskError);
     parts.onDamagedTail(stranded[0].meta.source, id);
   }
   const last = kept.at(-1);

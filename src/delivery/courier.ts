@@ -1,8 +1,8 @@
 import { gunzipSync } from 'node:zlib';
 import { RefusedError, type Chunk, type Output, type Refusal } from '../api/output.ts';
-import { deflateBlock, sumOf, type Block } from '../buffer/block.ts';
+import { deflateBlock, type Block } from '../buffer/block.ts';
 import { blocksOf, summarise, type ChunkFrameMeta } from '../buffer/chunk-format.ts';
-import type { StoredChunk } from '../buffer/chunk-store.ts';
+import { unsettled, type StoredChunk } from '../buffer/chunk-store.ts';
 import { gzipMember } from '../buffer/gzip-member.ts';
 import type { OutputBuffer } from '../buffer/output-buffer.ts';
 import { errorMessage } from '../errors.ts';
@@ -26,6 +26,7 @@ export class Courier {
   private readonly buffer: OutputBuffer;
   private readonly options: DeliveryOptions;
   private readonly attempts = new Set<AbortController>();
+  private stopped = false;
 
   constructor(output: Output, buffer: OutputBuffer, options: DeliveryOptions) {
     this.output = output;
@@ -33,49 +34,63 @@ export class Courier {
     this.options = options;
   }
 
-  /** Resolves when every record is delivered or set aside; rejects when the chunk must be tried again. */
-  async deliver(stored: StoredChunk, source: SourceIdentity, memory: Buffer): Promise<void> {
+  /**
+   * Resolves when every record is delivered or set aside, with the last failure if attempts ran out.
+   * Rejects when the chunk must be tried again.
+   */
+  async deliver(stored: StoredChunk, source: SourceIdentity, memory: Buffer): Promise<string | undefined> {
     const bytes = stored.store.read(stored, memory);
     const frames = readFrames<ChunkFrameMeta>(stored.id, bytes);
     const blocks = blocksOf(frames);
-    const verified = summarise(stored.id, blocks);
-    const damaged = verified.records < stored.records;
-    // The whole chunk may have arrived before it was damaged; the remains must not overwrite that.
-    const id = damaged ? `${stored.id}-salvaged` : stored.id;
+    const damaged = summarise(stored.id, blocks).records < stored.records;
     const hours = groupByHour(blocks);
-    for (; stored.deliveredHours < hours.length; stored.deliveredHours++) {
-      const hourBlocks = hours[stored.deliveredHours]!;
-      await this.deliverHour(stored, {
-        id: stored.deliveredHours === 0 ? id : `${id}-${stored.deliveredHours}`,
+    let failure: string | undefined;
+    for (const [index, hourBlocks] of hours.entries()) {
+      const { hour } = hourBlocks[0]!;
+      if (stored.settled?.some((settled) => settled.hour === hour)) continue;
+      const { records, rawBytes } = summarise(stored.id, hourBlocks);
+      // The whole chunk may have arrived before it was damaged; the remains must not overwrite that.
+      const suffix = damaged ? `-salvaged-${hour}` : index > 0 ? `-${index}` : '';
+      const exhausted = await this.deliverHour(stored, {
+        id: stored.id + suffix,
         source,
         encoding: frames[0]!.meta.encoding,
-        hourStartMs: hourBlocks[0]!.hour * HOUR_MS,
-        records: sumOf(hourBlocks, (block) => block.records),
+        hourStartMs: hour * HOUR_MS,
+        records,
         gzip: gzipMember(hourBlocks, hours.length === 1 && !damaged ? memory : undefined),
       });
+      failure ??= exhausted;
+      (stored.settled ??= []).push({ hour, records, rawBytes });
     }
-    if (!damaged) return;
-    const lost = {
-      records: stored.records - verified.records,
-      rawBytes: stored.rawBytes - verified.rawBytes,
-    };
-    const reason = `damaged: ${lost.records} of ${stored.records} records fail their checksum; the rest shipped`;
-    await this.buffer.setAside.keepBytes(stored, bytes, reason);
-    this.buffer.countDrop(source.tag, 'damaged', lost, reason);
+    if (damaged) {
+      const lost = unsettled(stored);
+      const reason = `damaged: ${lost.records} of ${stored.records} records fail their checksum; the rest shipped`;
+      await this.buffer.setAside.keepBytes(stored, bytes, reason);
+      this.buffer.countDrop(source.tag, 'damaged', lost, reason);
+    }
+    return failure;
   }
 
-  abortAll(): void {
+  stop(): void {
+    this.stopped = true;
     for (const attempt of this.attempts) attempt.abort(new Error('the agent is stopping'));
   }
 
-  private async deliverHour(stored: StoredChunk, chunk: Chunk): Promise<void> {
+  private async deliverHour(stored: StoredChunk, chunk: Chunk): Promise<string | undefined> {
+    if (this.stopped) throw new Error('the agent is stopping');
     let refusal: Refusal | void;
     try {
       refusal = await this.writeWithDeadline(chunk);
     } catch (error) {
-      if (error instanceof RefusedError) return this.setAside(chunk, 'refused', error.message);
-      if (stored.failedAttempts + 1 < (this.options.retry.max_attempts ?? Infinity)) throw error;
-      return this.setAside(chunk, 'retries_exhausted', errorMessage(error));
+      if (error instanceof RefusedError) {
+        await this.setAside(chunk, 'refused', error.message);
+        return undefined;
+      }
+      // An attempt that a shutdown cut short is no failure of the destination's.
+      if (this.stopped || stored.failedAttempts + 1 < (this.options.retry.max_attempts ?? Infinity))
+        throw error;
+      await this.setAside(chunk, 'retries_exhausted', errorMessage(error));
+      return errorMessage(error);
     }
     const refused = new Set(refusal?.records);
     if (refusal && refused.size > 0) await this.setAside(chunk, 'refused', refusal.reason, refused);
@@ -84,6 +99,7 @@ export class Courier {
     counters.add('records_delivered', labels, chunk.records - refused.size);
     counters.add('chunks_delivered', labels);
     counters.add('bytes_delivered', labels, chunk.gzip.length);
+    return undefined;
   }
 
   private async writeWithDeadline(chunk: Chunk): Promise<Refusal | void> {

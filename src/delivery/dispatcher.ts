@@ -13,6 +13,10 @@ const LARGEST_CHUNKS_IN_FLIGHT = 3;
 /** A chunk passes its size limit by one frame. */
 const FRAME_ALLOWANCE_BYTES = 256 * 1024;
 
+function indexOfLeast(chunks: readonly StoredChunk[], amount: (chunk: StoredChunk) => number): number {
+  return chunks.reduce((least, chunk, index) => (amount(chunk) < amount(chunks[least]!) ? index : least), 0);
+}
+
 /** Decides which of an output's chunks is sent next, and when. Sources take turns. */
 export class Dispatcher {
   readonly circuit: Circuit;
@@ -58,7 +62,7 @@ export class Dispatcher {
   stop(): void {
     this.running = false;
     clearTimeout(this.timer);
-    this.courier.abortAll();
+    this.courier.stop();
   }
 
   private dispatch(): void {
@@ -98,51 +102,59 @@ export class Dispatcher {
   /** The oldest chunk that is due. Where order is free, fresh logs get every other turn ahead of a backlog. */
   private choose({ waiting, tookNewest }: Lane, nowMs: number): number {
     if (this.output.ordered) return 0;
+    // Probing with the same chunks each time would mistake their own trouble for an outage.
+    if (this.circuit.down) return indexOfLeast(waiting, (chunk) => chunk.failedAttempts);
     const newest = waiting.at(-1)!;
     const freshAfterMs = Date.now() - 2 * this.buffer.settings.flushIntervalMs;
     const behind = createdAtMs(waiting[0]!.id) < freshAfterMs;
     if (behind && !tookNewest && newest.retryAtMs <= nowMs) return waiting.length - 1;
     const due = waiting.findIndex((chunk) => chunk.retryAtMs <= nowMs);
-    return Math.max(0, due);
+    return due >= 0 ? due : indexOfLeast(waiting, (chunk) => chunk.retryAtMs);
   }
 
   private async send(lane: Lane, chunk: StoredChunk, memory: Buffer): Promise<void> {
     const wasProbe = this.circuit.down;
     this.inFlight++;
-    const failure = await this.courier.deliver(chunk, lane.source, memory).then(
-      () => undefined,
-      (error: unknown) => errorMessage(error),
-    );
+    let finished = true;
+    const failure = await this.courier.deliver(chunk, lane.source, memory).catch((error: unknown) => {
+      finished = false;
+      return errorMessage(error);
+    });
     this.inFlight--;
     this.memory.release(memory);
     if (!this.running) return lane.putBack(chunk);
-    if (failure === undefined) this.succeeded(lane, chunk);
-    else this.failed(lane, chunk, failure, wasProbe);
+    if (failure === undefined) this.succeeded();
+    else this.failed(chunk, failure, wasProbe);
+    if (finished) lane.finish(chunk);
+    else this.retry(lane, chunk);
     this.dispatch();
   }
 
-  private succeeded(lane: Lane, chunk: StoredChunk): void {
+  private succeeded(): void {
     const wasDown = this.circuit.down;
     this.circuit.succeeded();
     if (wasDown) {
       this.buffer.log.info('delivery has resumed');
       this.buffer.setDestinationDown(false);
     }
-    lane.finish(chunk);
   }
 
-  private failed(lane: Lane, chunk: StoredChunk, cause: string, wasProbe: boolean): void {
+  private failed(chunk: StoredChunk, cause: string, wasProbe: boolean): void {
     const { circuit, buffer } = this;
     // If others have succeeded since this chunk last failed, the trouble is its own and must not stop them.
     const aloneInFailing = chunk.failedAttempts > 0 && circuit.successes > chunk.successesAtFailure;
-    if (!aloneInFailing) circuit.failed(wasProbe);
+    if (circuit.down || !aloneInFailing) circuit.failed(wasProbe);
     chunk.failedAttempts++;
     chunk.successesAtFailure = circuit.successes;
+    if (circuit.down) buffer.setDestinationDown(true);
+    this.lastError = cause;
+  }
+
+  private retry(lane: Lane, chunk: StoredChunk): void {
+    const { circuit, buffer, lastError: cause = '' } = this;
     chunk.retryAtMs = circuit.down
       ? circuit.probeAtMs
       : performance.now() + circuit.backoffMs(chunk.failedAttempts);
-    if (circuit.down) buffer.setDestinationDown(true);
-    this.lastError = cause;
     buffer.services.counters.add('retries', { output: buffer.settings.name });
     const message = `delivery failed, and the data waits for a retry: ${cause}`;
     // One failure is routine. Causes can hold ids that differ each time, so their start is the topic.

@@ -119,6 +119,7 @@ export class Pipeline {
     } catch (error) {
       throw new UserError(`cannot recover the buffer in ${config.dataDirectory}: ${errorMessage(error)}`);
     }
+    await services.checkpoint.open();
     this.warnOfOrphanedChunks();
     for (const { plugin, options } of config.filters) {
       this.filters.push({ match: options.match, filter: await plugin.create(options) });

@@ -26,6 +26,10 @@ export interface SourceServices {
   readonly cursors: Map<string, CursorState>;
 }
 
+function further(a: Position | undefined, b: Position | undefined): Position | undefined {
+  return (a?.progress ?? -1) >= (b?.progress ?? -1) ? a : b;
+}
+
 function distinctOldestFirst(positions: readonly (Position | undefined)[]): (Position | undefined)[] {
   const byProgress = new Map(positions.map((position) => [position?.progress ?? -1, position]));
   return [...byProgress].sort(([a], [b]) => a - b).map(([, position]) => position);
@@ -60,7 +64,7 @@ export class RoutedSource implements Source {
     const earlier = cursors.get(key);
     if (earlier?.open) return undefined;
     const stored = checkpoint.positionsByOutput(key);
-    const starts = this.routes.map(({ output }) => earlier?.lastWritten ?? stored.get(output));
+    const starts = this.routes.map(({ output }) => further(earlier?.lastWritten, stored.get(output)));
     const state: CursorState = { open: true, lastWritten: earlier?.lastWritten };
     cursors.set(key, state);
     return {

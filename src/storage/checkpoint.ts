@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import type { Position } from '../api/input.ts';
+import { errorCode } from '../errors.ts';
 import type { Log } from '../telemetry/log.ts';
-import { readWhole, type Disk } from './disk.ts';
+import { readWhole, writeWhole, type Disk } from './disk.ts';
 import { encodeFrame, readFrames } from './frame.ts';
 import { groupCommit } from './group-commit.ts';
 
@@ -41,10 +42,13 @@ export class Checkpoint {
   private nextSequence = 0;
   private revision = 0;
   private changes = 0;
-  private savedChanges = 0;
+  /** Below every ticket at first, since even what was loaded is not known to be on disk. */
+  private savedChanges = -1;
+  /** The loaded file, which the last run may have left only in the page cache. */
+  private unconfirmed: { path: string; bytes: Buffer } | undefined;
   private waiters: (() => void)[] = [];
   private timer: NodeJS.Timeout | undefined;
-  private closed = false;
+  private writable = false;
 
   private readonly disk: Disk;
   private readonly directory: string;
@@ -62,6 +66,18 @@ export class Checkpoint {
     this.nextSequence = stored.nextSequence;
     this.firstUses = stored.firstUseMs;
     for (const [key, byOutput] of Object.entries(stored.cursors)) this.cursors.set(key, byOutput);
+  }
+
+  /**
+   * Allows saving, once every output has recovered: an earlier save would claim to cover chunks
+   * that nobody has looked at. Both files are made now, while there is space for them.
+   */
+  async open(): Promise<void> {
+    this.writable = true;
+    await this.save();
+    if (!this.slotBytes.includes(0)) return;
+    this.changed();
+    await this.save();
   }
 
   /** Whether the positions loaded at start-up already include this chunk's. */
@@ -127,7 +143,7 @@ export class Checkpoint {
 
   async close(): Promise<void> {
     await this.save();
-    this.closed = true;
+    this.writable = false;
     clearTimeout(this.timer);
   }
 
@@ -137,7 +153,7 @@ export class Checkpoint {
   }
 
   private saveLater(): void {
-    if (this.closed) return;
+    if (!this.writable) return;
     this.timer ??= setTimeout(() => {
       this.timer = undefined;
       void this.save();
@@ -150,11 +166,15 @@ export class Checkpoint {
     const damaged: string[] = [];
     SLOTS.forEach((name, slot) => {
       if (!present.includes(name)) return;
-      const bytes = readWhole(this.disk, join(this.directory, name));
+      const path = join(this.directory, name);
+      const bytes = readWhole(this.disk, path);
       this.slotBytes[slot] = bytes.length;
       const stored = readFrames<Stored>(SEED, bytes)[0]?.meta;
       if (!stored) damaged.push(name);
-      else if (stored.revision > (newest?.revision ?? -1)) newest = stored;
+      else if (stored.revision > (newest?.revision ?? -1)) {
+        newest = stored;
+        this.unconfirmed = { path, bytes };
+      }
     });
     if (damaged.length > 0) {
       log.warn(
@@ -166,7 +186,7 @@ export class Checkpoint {
   }
 
   private async write(): Promise<void> {
-    if (this.closed) return;
+    if (!this.writable) return;
     const { changes, waiters } = this;
     this.waiters = [];
     try {
@@ -176,7 +196,7 @@ export class Checkpoint {
       this.onError(error);
       this.saveLater();
       // Without space, only removing delivered chunks can end the shortage. That risks repeats, not loss.
-      if ((error as NodeJS.ErrnoException).code !== 'ENOSPC') {
+      if (errorCode(error) !== 'ENOSPC') {
         this.waiters.unshift(...waiters);
         return;
       }
@@ -187,6 +207,9 @@ export class Checkpoint {
   }
 
   private async writeSlot(): Promise<void> {
+    // Otherwise the file about to be overwritten could be the only one on disk.
+    if (this.unconfirmed) await writeWhole(this.disk, this.unconfirmed.path, this.unconfirmed.bytes);
+    this.unconfirmed = undefined;
     const revision = this.revision + 1;
     const slot = revision % SLOTS.length;
     const path = join(this.directory, SLOTS[slot]!);

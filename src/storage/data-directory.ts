@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode, errorMessage, UserError } from '../errors.ts';
 import { realDisk } from './disk.ts';
@@ -84,6 +84,8 @@ export async function claimDataDirectory(directory: string): Promise<() => void>
     checkFormat(directory);
     const release = await lock(directory);
     realDisk.write(join(directory, `format-${FORMAT_VERSION}`), Buffer.alloc(0), 0);
+    // Its own name must survive a power loss too. A parent that we may not read was not made by us.
+    await realDisk.sync(dirname(directory)).catch(() => {});
     return release;
   } catch (error) {
     if (error instanceof UserError) throw error;
