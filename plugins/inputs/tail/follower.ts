@@ -4,6 +4,7 @@ import { GenerationChain, type ChainHost } from './files/generation-chain.ts';
 import type { Generation, Mark } from './files/generation.ts';
 import type { TailOptions } from './options.ts';
 import type { Origin, TailPosition } from './position.ts';
+import { Replay } from './replay.ts';
 import { WindowReader } from './window-reader.ts';
 
 /** A writer may still have a deleted file open. */
@@ -35,17 +36,14 @@ export class Follower {
   private joiner!: Joiner<Origin>;
   private progress = 0;
   private writtenMark: Mark | undefined;
-  /** Positions that other outputs have already reached; a write must end at each. */
-  private readonly stops: TailPosition[];
-  /** The position whose unfinished lines are being read again. Nothing ships until it is reached. */
-  private rebuilding: TailPosition | undefined;
-  private limits = new WeakMap<Generation, { offset: number; isTarget: boolean }>();
+  /** Stored positions that lie ahead, nearest first: other outputs have reached them, so a write must end at each. */
+  private readonly replays: Replay[];
   private flushedAtMark: Mark | undefined;
 
   constructor(host: FollowerHost, saved: readonly (TailPosition | undefined)[]) {
     this.host = host;
     this.reader = new WindowReader(host.options, host.source);
-    this.stops = saved.slice(1) as TailPosition[];
+    this.replays = saved.slice(1).map((position) => new Replay(position!, false));
     this.resume(saved[0]);
   }
 
@@ -64,14 +62,19 @@ export class Follower {
   step(): boolean {
     const { current, previous } = this.chain;
     if (previous?.file && this.stepLateLines(previous)) return true;
-    const target = this.rebuilding ?? this.stops[0];
-    if (current?.missingSince) return false;
-    if (target && current && this.hasReached(current)) return this.arriveAt(target, current);
+    const [replay] = this.replays;
+    if (current?.missingSince || (replay && this.chain.unsettled)) return false;
+    if (current && replay?.isReachedIn(current)) return this.arriveIn(current);
+    if (replay?.isMissedIn(this.chain.queue)) return this.passVanishedTarget();
     if (current?.unread) return this.read(current, false);
     if (current?.unfinishedArchive) return this.giveUpOnArchive(current);
     if (current && (this.chain.hasSuccessor || !current.file)) return this.finish(current);
     if (this.waiting) return false;
-    if (target) return this.arriveAt(target, undefined);
+    if (replay) {
+      // Everything has been read and the target was not met on the way, so it has to be looked for afresh.
+      this.resume(this.endReplay(), false);
+      return true;
+    }
     return this.stepWhenCaughtUp(current);
   }
 
@@ -93,12 +96,20 @@ export class Follower {
       from ?? position,
     );
     this.joiner = new Joiner(host.options.max_line_size);
-    this.limits = new WeakMap();
     this.progress = position?.progress ?? 0;
     this.writtenMark = position?.at;
-    this.rebuilding = from && position;
-    if (from) this.joiner.rebuildBytes = Math.max(...unfinished!.lines.map((line) => line.bytes));
+    if (from) this.replays.unshift(new Replay(position!, true));
     else this.joiner.alignTo(batch, unfinished);
+    this.prepareJoiner();
+  }
+
+  private get rebuilding(): boolean {
+    return this.replays[0]?.rebuilding ?? false;
+  }
+
+  private prepareJoiner(): void {
+    this.joiner.keepBytes = this.replays[0]?.unfinishedBytes ?? 0;
+    this.joiner.rebuilding = this.rebuilding;
   }
 
   private gap(cause: string, lost?: { reason: string; bytes: number }): void {
@@ -111,60 +122,46 @@ export class Follower {
     log.warn(`gap in ${livePath}: ${cause}; ${size}`, `gap ${lost?.reason}`);
   }
 
-  /** Where in this generation the position that is being approached lies, if it does. */
-  private limitIn(generation: Generation): { offset: number; isTarget: boolean } | undefined {
-    const target = this.rebuilding ?? this.stops[0];
-    if (!target || !generation.file) return undefined;
-    let limit = this.limits.get(generation);
-    if (!limit) {
-      const { file, rotated } = generation;
-      const mark = [target.at, target.previous].find((other) => {
-        const likeness = other && other.offset >= generation.mark.offset && file.compare(other);
-        return likeness === 'same' || (likeness === 'shorter' && rotated);
-      });
-      this.limits.set(
-        generation,
-        (limit = { offset: mark?.offset ?? Infinity, isTarget: mark === target.at }),
-      );
-    }
-    return limit;
-  }
-
-  private hasReached(current: Generation): boolean {
-    const limit = this.limitIn(current);
-    const exhausted = !current.unread && !current.unfinishedArchive && current.rotated;
-    return !!limit?.isTarget && (current.mark.offset >= limit.offset || exhausted);
-  }
-
-  /** Without a generation, everything has been read and the target was not met on the way. */
-  private arriveAt(target: TailPosition, current: Generation | undefined): true {
+  /** Takes on the state that the nearest stored position describes, and returns that position. */
+  private endReplay(): TailPosition {
+    const { target, rebuilding } = this.replays.shift()!;
     batch.clear();
     const missingBytes = this.joiner.alignTo(batch, target.unfinished);
-    const wasRebuilding = !!this.rebuilding;
-    if (wasRebuilding) {
-      this.rebuilding = undefined;
-      this.joiner.rebuildBytes = 0;
-    } else {
-      this.stops.shift();
-      this.ship(target);
-    }
-    this.limits = new WeakMap();
+    if (!rebuilding) this.ship(target);
     this.progress = target.progress;
-    if (!current) {
-      this.resume(target, false);
-    } else {
-      current.mark = { ...target.at, inode: current.mark.inode, birthtimeMs: current.mark.birthtimeMs };
-      current.unread = true;
-    }
-    if (wasRebuilding && current && missingBytes > 0) {
+    this.prepareJoiner();
+    // The target's limit may have hidden lines that were added late.
+    const { previous } = this.chain;
+    if (previous?.file) previous.unread = true;
+    if (missingBytes > 0)
       this.gap('the start of an unfinished line has vanished', { reason: 'restart', bytes: missingBytes });
-    }
+    return target;
+  }
+
+  private arriveIn(current: Generation): true {
+    const { at } = this.endReplay();
+    current.mark = { ...at, inode: current.mark.inode, birthtimeMs: current.mark.birthtimeMs };
+    current.unread = true;
     return true;
+  }
+
+  private passVanishedTarget(): true {
+    const { at } = this.endReplay();
+    this.gap(`the file that was being read has vanished or been replaced after byte ${at.offset}`);
+    this.abandonLines();
+    return true;
+  }
+
+  /** After a gap, the pieces that come next may belong to other lines than the ones that are held. */
+  private abandonLines(): void {
+    batch.clear();
+    this.joiner.abandonAll(batch);
+    if (batch.count > 0) this.write(0);
   }
 
   private read(generation: Generation, takeUnterminated: boolean, joiner = this.joiner): true {
     joiner.origin = { progress: this.progress, ...this.chain.place! };
-    const limit = this.limitIn(generation)?.offset ?? Infinity;
+    const limit = this.replays[0]?.limitIn(generation).offset ?? Infinity;
     const consumedBytes = this.reader.read(generation, batch, joiner, { limit, takeUnterminated });
     if (joiner !== this.joiner) joiner.abandonAll(batch);
     // A mark that came from another follower, or moved to another file, must be stored too.
@@ -179,10 +176,14 @@ export class Follower {
     const quietMs = performance.now() - previous.changedAtMs;
     const closing =
       this.host.once || quietMs > (previous.file!.status.deleted ? DELETED_QUIET_MS : ROTATED_QUIET_MS);
-    if (!previous.unread && !closing) return false;
-    const lastRead = !previous.unread;
-    this.read(previous, lastRead, new Joiner(this.host.options.max_line_size));
-    if (lastRead && !previous.unread) previous.detach();
+    if (previous.unread) return this.read(previous, false, new Joiner(this.host.options.max_line_size));
+    // Until the stored positions are reached, part of the file is out of bounds.
+    return closing && this.replays.length === 0 && this.closePrevious(previous);
+  }
+
+  private closePrevious(previous: Generation): true {
+    this.read(previous, true, new Joiner(this.host.options.max_line_size));
+    if (!previous.unread) previous.detach();
     return true;
   }
 
@@ -196,9 +197,12 @@ export class Follower {
   }
 
   private finish(current: Generation): true {
+    const { previous } = this.chain;
+    if (previous?.file && !current.empty) return this.closePrevious(previous);
     // The writer may have added to this file between the last read and its switch to the next.
     if (current.file && !current.file.archive && !current.empty) this.read(current, true);
     if (current.unread || current.missingSince) return true;
+    if (!current.file) this.abandonLines();
     batch.clear();
     const { openLine } = current.mark;
     if (openLine) {
@@ -242,7 +246,7 @@ export class Follower {
 
   private write(consumedBytes: number): void {
     if (this.rebuilding) return;
-    const stop = this.stops[0]?.progress ?? Infinity;
+    const stop = this.replays[0]?.target.progress ?? Infinity;
     const progress = this.progress + Math.max(1, consumedBytes);
     // Until a stop is reached, the outputs that are already there must not take anything as new.
     this.progress = progress < stop ? progress : (this.progress + stop) / 2;

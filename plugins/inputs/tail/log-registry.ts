@@ -47,7 +47,7 @@ export class LogRegistry {
   restore(): void {
     for (const [key, { path }] of this.context.savedPositions<TailPosition>(this.keyPrefix)) {
       const livePath = key.slice(this.keyPrefix.length);
-      if (this.discovery.matches(path)) this.follow(path, livePath);
+      if (this.discovery.matches(path)) this.reportingProblems(path, () => this.follow(path, livePath));
       else if (!existsSync(dirname(livePath))) this.forgetUnmatched(path, livePath);
     }
   }
@@ -59,14 +59,11 @@ export class LogRegistry {
     this.openProblems = [];
     for (const path of paths) {
       if (this.livePaths.has(path)) continue;
-      try {
+      this.reportingProblems(path, () => {
         const matchedPath = this.livePathOf(path, paths);
         const tailed = matchedPath && this.follow(matchedPath, realLivePath(matchedPath, path));
         if (tailed) added.push(tailed);
-      } catch (error) {
-        if (errorCode(error) !== 'ENOENT')
-          this.openProblems.push(`cannot read ${path}: ${errorMessage(error)}`);
-      }
+      });
     }
     for (const problem of [...this.discovery.problems, ...this.openProblems]) this.context.log.error(problem);
     return added;
@@ -89,6 +86,15 @@ export class LogRegistry {
 
   close(): void {
     for (const { logs } of this.sources.values()) for (const { follower } of logs) follower.chain.close();
+  }
+
+  private reportingProblems(path: string, open: () => void): void {
+    try {
+      open();
+    } catch (error) {
+      if (errorCode(error) !== 'ENOENT')
+        this.openProblems.push(`cannot read ${path}: ${errorMessage(error)}`);
+    }
   }
 
   /** A rotated file that a glob matches belongs to its live file's log; a half-written archive to none. */

@@ -20,7 +20,8 @@ export interface TailPosition extends Origin {
 export function endOfOlderFile(livePath: string, timeMs: number, encoding: TextEncoding): Place | undefined {
   const file = new LogFile(livePath);
   try {
-    if (file.status.birthtimeMs >= timeMs) return undefined;
+    // Some filesystems keep no birth time, and a new file there must not pass for an old one.
+    if ((file.status.birthtimeMs || file.status.mtimeMs) >= timeMs) return undefined;
     const size = file.contentBytes;
     // Even, so that UTF-16 units stay aligned.
     const searchFrom = Math.max(0, size - (size % 2) - LAST_LINE_SEARCH_BYTES);

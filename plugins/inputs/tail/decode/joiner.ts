@@ -44,8 +44,10 @@ function dropStart(text: ByteArena, bytes: number): void {
 export class Joiner<Origin extends { progress: number }> {
   /** The place from which the entries now being added can be read again. */
   origin: Origin | undefined;
-  /** While positive, nothing is cut and only this many trailing bytes of a line are kept. */
-  rebuildBytes = 0;
+  /** A stored position ahead needs this many trailing bytes of an unfinished line, so no cut may take them. */
+  keepBytes = 0;
+  /** While true, nothing is cut, and the bytes before those are discarded. */
+  rebuilding = false;
 
   private readonly maxLineBytes: number;
   private readonly held: (HeldLine<Origin> | undefined)[] = [undefined, undefined, undefined];
@@ -81,7 +83,7 @@ export class Joiner<Origin extends { progress: number }> {
   /** Ships what those lines hold. Whatever continues one becomes its next part. */
   shipIdleSince(batch: RecordBatch, timeMs: number): void {
     for (const line of this.held) {
-      if (line && line.lastPieceAtMs <= timeMs) this.shipUnfinished(batch, line, line.text.length);
+      if (line && line.lastPieceAtMs <= timeMs) this.shipUnfinished(batch, line);
     }
   }
 
@@ -89,7 +91,7 @@ export class Joiner<Origin extends { progress: number }> {
   abandon(batch: RecordBatch, stream: number): void {
     const line = this.held[stream];
     if (!line) return;
-    this.shipUnfinished(batch, line, line.text.length);
+    this.shipUnfinished(batch, line);
     this.release(stream);
   }
 
@@ -128,8 +130,10 @@ export class Joiner<Origin extends { progress: number }> {
       }
       const line = this.lineOf(stream);
       missingBytes += Math.max(0, wanted.bytes - line.text.length);
-      this.shipUnfinished(batch, line, line.text.length - wanted.bytes);
-      const { flags, parts, time, hour } = wanted;
+      this.shipUnfinished(batch, line, wanted.bytes);
+      const { flags, time, hour } = wanted;
+      // What is left of a line whose start has vanished must not pass for a whole one.
+      const parts = wanted.parts + Number(line.text.length < wanted.bytes);
       Object.assign(line, {
         flags,
         parts,
@@ -168,10 +172,10 @@ export class Joiner<Origin extends { progress: number }> {
     line.lastPieceAtMs = performance.now();
     const endsInReturn = entry.final && text.length > 0 && text.bytes[text.length - 1] === CARRIAGE_RETURN;
     if (endsInReturn) text.length--;
-    if (this.rebuildBytes > 0) {
-      if (text.length > this.rebuildBytes * 2) dropStart(text, text.length - this.rebuildBytes);
+    if (this.rebuilding) {
+      if (text.length > this.keepBytes * 2) dropStart(text, text.length - this.keepBytes);
     } else {
-      this.shipFullParts(batch, line);
+      this.shipFullParts(batch, line, entry.final ? 0 : this.keepBytes);
       // A cut can leave up to three bytes of the piece before this one, which an earlier read may have brought.
       if (text.length <= entry.logEnd - entry.logStart) line.origin = this.origin;
     }
@@ -184,9 +188,9 @@ export class Joiner<Origin extends { progress: number }> {
     this.release(stream);
   }
 
-  private shipFullParts(batch: RecordBatch, line: HeldLine<Origin>): void {
+  private shipFullParts(batch: RecordBatch, line: HeldLine<Origin>, keepBytes: number): void {
     let start = 0;
-    while (line.text.length - start > this.maxLineBytes) {
+    while (line.text.length - keepBytes - start > this.maxLineBytes) {
       const end = characterBoundary(line.text.bytes, start + this.maxLineBytes);
       this.ship(batch, line, start, end, ++line.parts, RecordFlag.Partial);
       start = end;
@@ -194,7 +198,9 @@ export class Joiner<Origin extends { progress: number }> {
     if (start > 0) dropStart(line.text, start);
   }
 
-  private shipUnfinished(batch: RecordBatch, line: HeldLine<Origin>, bytes: number): void {
+  private shipUnfinished(batch: RecordBatch, line: HeldLine<Origin>, keepBytes = 0): void {
+    this.shipFullParts(batch, line, keepBytes);
+    const bytes = line.text.length - keepBytes;
     if (bytes <= 0) return;
     line.parts++;
     this.ship(batch, line, 0, bytes, line.parts > 1 ? line.parts : 0, RecordFlag.Partial);
