@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { test } from 'vitest';
 import { scratch } from '../support/scratch.ts';
-import { runScenario, scenarios } from './model.ts';
+import { runScenario, scenarios, type Scenario } from './model.ts';
 import { useFakeMonotonicClock } from './rig.ts';
 
 // For a longer search: MODEL_SEED=7 MODEL_RUNS=20000 npx vitest run test/tail/model --testTimeout 0
@@ -22,3 +22,26 @@ test.for(['cri', 'docker', 'plain'] as const)(
     );
   },
 );
+
+const PIECE = ['write', false, false, 0, 0] as const;
+
+// prettier-ignore
+const REGRESSIONS: [string, Partial<Scenario>][] = [
+  ['both outputs stopped in a generation that has vanished', {
+    actions: [['rotate'], [...PIECE], ['delete'], [...PIECE], ['silence'], ['crash', 2, 3]],
+  }],
+  ['the file is copied and truncated just as a replay begins', {
+    scheme: 'copytruncate',
+    actions: [[...PIECE], ['drain'], ['crash', 0, 0], ['poll'], ['rotate'], ['step', 1]],
+  }],
+  ['the lagging output would cut a long line elsewhere than the other did', {
+    maxLineBytes: 16,
+    actions: [[...PIECE], ['silence'], ['write', false, false, 12, 0], ['drain'], ['crash', 0, 4]],
+  }],
+];
+
+test.for(REGRESSIONS)('nothing is lost or repeated when %s', ([, scenario]) => {
+  useFakeMonotonicClock();
+  const usual = { format: 'cri', scheme: 'dated', maxLineBytes: 2 ** 20, globMatchesRotated: false } as const;
+  runScenario(scratch(), { ...usual, actions: [], ...scenario });
+});

@@ -197,10 +197,13 @@ export function useFakeMonotonicClock() {
 }
 
 /** A rig on a scratch directory. `name` is the log's path below it, and is what is tailed unless `paths` is given. */
-export function setUp(name = POD_LOG, { paths = [name], outputs = 1, ...options }: Record<string, any> = {}) {
+export function setUp(
+  name = POD_LOG,
+  { paths = [name], ...options }: { paths?: readonly string[]; [option: string]: unknown } = {},
+) {
   useFakeMonotonicClock();
   const root = scratch();
-  const rig = new Rig({ paths: paths.map((path: string) => join(root, path)), ...options }, outputs);
+  const rig = new Rig({ paths: paths.map((path) => join(root, path)), ...options });
   onTestFinished(() => rig.stop());
   return { root, path: join(root, name), rig };
 }

@@ -11,8 +11,6 @@ import { WindowReader } from './window-reader.ts';
 const DELETED_QUIET_MS = 5000;
 /** A rotated plain file is watched this long for writers that have not reopened their log. */
 const ROTATED_QUIET_MS = 60_000;
-/** An archive that ends early is taken to be still in the making for this long. */
-const ARCHIVE_PATIENCE_MS = 60_000;
 
 // Reading is synchronous and the engine copies what it keeps, so all followers can share one batch.
 const batch = new RecordBatch(1024 * 1024);
@@ -162,6 +160,7 @@ export class Follower {
   private read(generation: Generation, takeUnterminated: boolean, joiner = this.joiner): true {
     joiner.origin = { progress: this.progress, ...this.chain.place! };
     const limit = this.replays[0]?.limitIn(generation).offset ?? Infinity;
+    if (!generation.file) return true;
     const consumedBytes = this.reader.read(generation, batch, joiner, { limit, takeUnterminated });
     if (joiner !== this.joiner) joiner.abandonAll(batch);
     // A mark that came from another follower, or moved to another file, must be stored too.
@@ -188,8 +187,8 @@ export class Follower {
   }
 
   private giveUpOnArchive(current: Generation): boolean {
-    const { archive, path, status } = current.file!;
-    if (!archive!.failure && Date.now() - status.mtimeMs < ARCHIVE_PATIENCE_MS) return false;
+    const { beingCompressed, path } = current.file!;
+    if (beingCompressed) return false;
     this.gap(`${path} is damaged or cut short after byte ${current.seenBytes}`);
     this.read(current, true);
     current.detach();

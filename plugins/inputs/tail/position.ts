@@ -28,7 +28,7 @@ export function endOfOlderFile(livePath: string, timeMs: number, encoding: TextE
     const tail = Buffer.allocUnsafe(size - searchFrom);
     const wholeBytes = wholeLinesLength(tail.subarray(0, file.read(tail, tail.length, searchFrom)), encoding);
     const offset = wholeBytes === 0 && searchFrom > 0 ? size : searchFrom + wholeBytes;
-    return { at: { ...startMark(file.status), ...file.fingerprintAt(offset) } };
+    return { at: { ...startMark(file), ...file.fingerprintAt(offset) } };
   } finally {
     file.close();
   }

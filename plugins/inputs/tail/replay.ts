@@ -1,4 +1,5 @@
 import type { Generation } from './files/generation.ts';
+import type { LogFile } from './files/log-file.ts';
 import type { TailPosition } from './position.ts';
 
 interface Limit {
@@ -14,7 +15,7 @@ export class Replay {
   readonly target: TailPosition;
   /** Every output has the records up to the target: only its unfinished lines are wanted, and nothing ships. */
   readonly rebuilding: boolean;
-  private readonly limits = new WeakMap<Generation, Limit>();
+  private readonly limits = new WeakMap<LogFile, Limit>();
 
   constructor(target: TailPosition, rebuilding: boolean) {
     this.target = target;
@@ -26,10 +27,11 @@ export class Replay {
     return Math.max(0, ...(this.target.unfinished?.lines.map(({ bytes }) => bytes) ?? []));
   }
 
+  /** May find that the generation has lost its file. */
   limitIn(generation: Generation): Limit {
     const { file, rotated } = generation;
     if (!file || generation.empty) return UNLIMITED;
-    let limit = this.limits.get(generation);
+    let limit = this.limits.get(file);
     if (!limit) {
       const { at, previous } = this.target;
       const mark = [at, previous].find((other) => {
@@ -37,7 +39,9 @@ export class Replay {
         return likeness === 'same' || (likeness === 'shorter' && rotated);
       });
       limit = mark ? { offset: mark.offset, isTarget: mark === at } : UNLIMITED;
-      this.limits.set(generation, limit);
+      this.limits.set(file, limit);
+      // A file that was truncated since the last poll says nothing about where the target is.
+      if (!mark) generation.observe(file.currentStatus());
     }
     return limit;
   }
@@ -52,8 +56,9 @@ export class Replay {
   isMissedIn(queue: readonly Generation[]): boolean {
     const [current] = queue;
     if (!current?.file || current.empty) return false;
-    if (queue.some((generation) => generation.missingSince || this.limitIn(generation) !== UNLIMITED))
-      return false;
+    const mayHoldTarget = (generation: Generation): boolean =>
+      this.limitIn(generation) !== UNLIMITED || !!generation.missingSince;
+    if (queue.some(mayHoldTarget)) return false;
     return !current.rotated || current.file.status.mtimeMs >= this.target.at.mtimeMs;
   }
 }

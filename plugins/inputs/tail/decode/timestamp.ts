@@ -14,6 +14,11 @@ function isDigit(byte: number | undefined): boolean {
   return (byte! - ZERO) >>> 0 < 10;
 }
 
+/** 60 is a leap second. */
+function isSeconds(tens: number, ones: number): boolean {
+  return (tens - ZERO) >>> 0 < 6 ? isDigit(ones) : tens === ZERO + 6 && ones === ZERO;
+}
+
 /** Checks RFC 3339 times in place. Neighbouring lines share their minute, so that part is parsed once. */
 export class TimestampReader {
   /** The UTC hour, since the epoch, of the last time read. */
@@ -25,7 +30,7 @@ export class TimestampReader {
   read(bytes: Buffer, view: DataView, start: number, limit: number): number {
     if (limit - start < SHORTEST) return -1;
     let at = start + MINUTE_LENGTH;
-    if (bytes[at] !== COLON || !isDigit(bytes[at + 1]) || !isDigit(bytes[at + 2])) return -1;
+    if (bytes[at] !== COLON || !isSeconds(bytes[at + 1]!, bytes[at + 2]!)) return -1;
     at += 3;
     if (bytes[at] === DOT) {
       const firstDigit = ++at;

@@ -218,7 +218,7 @@ export class GenerationChain {
       return;
     }
     if (sameFile) other.detach();
-    const generation = new Generation(sameFile ? other.mark : startMark(file.status));
+    const generation = new Generation(sameFile ? other.mark : startMark(file));
     this.attach(generation, candidate);
     this.queue.push(generation);
   }

@@ -7,13 +7,23 @@ import { beginsWith, type Fingerprint, type LogFile } from './log-file.ts';
 export interface Mark extends Fingerprint {
   readonly inode: FileStatus['inode'];
   readonly birthtimeMs: number;
+  /** When it was last seen to be written; 0 if only an archive of it was ever seen. */
   readonly mtimeMs: number;
   readonly format?: Format;
   readonly openLine?: OpenLine;
 }
 
-export function startMark({ inode, birthtimeMs, mtimeMs }: FileStatus): Mark {
-  return { inode, birthtimeMs, mtimeMs, headBytes: 0, headCrc: 0, offset: 0, anchorCrc: 0 };
+export function startMark({ status, archive }: LogFile): Mark {
+  const { inode, birthtimeMs, mtimeMs } = status;
+  return {
+    inode,
+    birthtimeMs,
+    mtimeMs: archive ? 0 : mtimeMs,
+    headBytes: 0,
+    headCrc: 0,
+    offset: 0,
+    anchorCrc: 0,
+  };
 }
 
 /** One stretch of a log between two rotations. It outlives the file that held it, which a copy may replace. */
@@ -85,12 +95,13 @@ export class Generation {
   /** Truncation followed by new writes can leave the size as large as before, but not the first bytes. */
   verifyHead(): void {
     const file = this.file!;
-    const { status } = file;
+    // An archive's time is when it was compressed, which can be after the next generation's last line.
+    const { mtimeMs } = file.archive ? this.mark : file.status;
     const head = file.head();
     if (!beginsWith(head, this.mark)) return this.detach('truncated');
     this.seenBytes = Math.max(this.seenBytes, file.contentBytes);
-    if (head.length > this.mark.headBytes || status.mtimeMs !== this.mark.mtimeMs) {
-      this.mark = { ...this.mark, headBytes: head.length, headCrc: crc32(head), mtimeMs: status.mtimeMs };
+    if (head.length > this.mark.headBytes || mtimeMs !== this.mark.mtimeMs) {
+      this.mark = { ...this.mark, headBytes: head.length, headCrc: crc32(head), mtimeMs };
     }
   }
 }

@@ -5,6 +5,8 @@ import { statusOfDescriptor, type FileStatus } from './file-status.ts';
 
 export const HEAD_BYTES = 1024;
 export const ANCHOR_BYTES = 256;
+/** An archive that ends early is taken to be still in the making for this long. */
+const ARCHIVE_PATIENCE_MS = 60_000;
 
 /** Recognises a file by content, whatever its name, inode or compression has become. */
 export interface Fingerprint {
@@ -35,6 +37,14 @@ export class LogFile {
 
   get contentBytes(): number {
     return this.archive?.estimatedBytes ?? this.status.size;
+  }
+
+  /** After a short read: whether this is an archive whose rest may yet be written. */
+  get beingCompressed(): boolean {
+    const { archive, status } = this;
+    return (
+      !!archive && !archive.complete && !archive.failure && Date.now() - status.mtimeMs < ARCHIVE_PATIENCE_MS
+    );
   }
 
   currentStatus(): FileStatus {

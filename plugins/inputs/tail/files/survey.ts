@@ -92,7 +92,9 @@ export class Survey {
     const sameFile = sameInode?.status.birthtimeMs === mark.birthtimeMs;
     if (sameFile && sameInode.open()?.compare(mark) === 'same') return sameInode;
     const fingerprint = file && !file.archive ? file.fingerprintAt(file.status.size) : mark;
-    return findCopy(among, mark, fingerprint);
+    const copy = findCopy(among, mark, fingerprint);
+    if (!copy && !file && !generation.finished && among.some(isTooShortToTell)) throw new UnsettledError();
+    return copy;
   }
 
   /** Finds a generation that was renamed to something that does not look rotated. */
@@ -118,6 +120,12 @@ export class Survey {
   close(): void {
     for (const candidate of [...this.candidates, ...this.strays]) candidate.close();
   }
+}
+
+/** An archive that has only just been begun could turn out to be any generation. */
+function isTooShortToTell(candidate: Candidate): boolean {
+  const file = candidate.open();
+  return !!file?.archive && file.head().length < HEAD_BYTES && file.beingCompressed;
 }
 
 /** Where several files fit, the oldest is chosen: a mistake then repeats lines instead of skipping them. */
