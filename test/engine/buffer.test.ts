@@ -126,6 +126,8 @@ test('does not rely on a checkpoint that a crash left unsynced', async () => {
   await sim.pass(15_000);
   await restart(sim, () => (sim.disk.holdSyncs = () => false));
   await sim.drain();
+  // The delivered chunk's removal reaches the disk, as it may at any time.
+  await sim.disk.sync('/data/buffer/out0');
   await restart(sim, () => sim.disk.losePower(sim.random, 0));
   await sim.drain();
   expectEachOnce(sim);

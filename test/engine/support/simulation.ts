@@ -92,7 +92,10 @@ export class Simulation {
         data_dir: '/data',
         inputs: [{ type: 'scripted' }],
         filters,
-        outputs: outputs.map(({ ordered: _, ...options }, index) => ({ type: `out${index}`, ...options })),
+        outputs: outputs.map(({ ordered: _ordered, ...options }, index) => ({
+          type: `out${index}`,
+          ...options,
+        })),
       },
       {
         inputs: [this.input.plugin],
