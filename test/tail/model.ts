@@ -8,7 +8,7 @@ type Action =
   | [name: 'write', stderr: boolean, final: boolean, padding: number, heldBackBytes: number]
   | [name: 'crash', firstLoses: number, secondLoses: number]
   | [name: 'step', count: number]
-  | [name: 'rotate' | 'reopen' | 'gzip' | 'delete' | 'poll' | 'drain' | 'silence'];
+  | [name: 'rotate' | 'reopen' | 'gzip' | 'delete' | 'poll' | 'drain' | 'silence' | 'late'];
 
 export interface Scenario {
   format: 'cri' | 'docker' | 'plain';
@@ -29,7 +29,7 @@ const action = fc.oneof(
   { weight: 6, arbitrary: write },
   { weight: 2, arbitrary: fc.tuple(fc.constant('crash'), fc.nat(4), fc.nat(4)) },
   { weight: 2, arbitrary: fc.tuple(fc.constant('step'), fc.integer({ min: 1, max: 4 })) },
-  { weight: 5, arbitrary: fc.tuple(fc.constantFrom('poll', 'drain', 'silence')) },
+  { weight: 5, arbitrary: fc.tuple(fc.constantFrom('poll', 'drain', 'silence', 'late')) },
   { weight: 5, arbitrary: fc.tuple(fc.constantFrom('rotate', 'rotate', 'reopen', 'gzip', 'gzip', 'delete')) },
 ) as fc.Arbitrary<Action>;
 
@@ -46,6 +46,8 @@ class Writer {
   /** The application's bytes, by stream. */
   readonly written = ['', '', ''];
   readonly deletedPieces = new Set<number>();
+  readonly lateLines: string[] = [];
+  latePending = false;
   private readonly scenario: Scenario;
   private readonly path: string;
   private readonly rotated: { path: string; pieces: number[] }[] = [];
@@ -75,6 +77,17 @@ class Writer {
     this.heldBack = entry.slice(cut);
     this.written[format === 'plain' ? 0 : stderr ? 2 : 1] += text;
     this.current.pieces.push(this.pieceCount++);
+  }
+
+  /** A second writer of a plain log, which has not noticed the last rotation. */
+  late() {
+    const { format, scheme } = this.scenario;
+    const newest = this.rotated.at(-1);
+    if (format !== 'plain' || scheme === 'copytruncate' || !newest || newest === this.current) return;
+    if (newest.path.endsWith('.gz') || !fs.readFileSync(newest.path, 'utf8').endsWith('\n')) return;
+    this.lateLines.push(`[${this.lateLines.length}]`);
+    append(newest.path, `${this.lateLines.at(-1)}\n`);
+    this.latePending = true;
   }
 
   finishWrite() {
@@ -138,9 +151,13 @@ function piecesIn(text: string) {
 
 /** Each output gets each stream's bytes once and in order. Only a deleted file may be missed, and never silently. */
 function check(rig: Rig, output: number, writer: Writer, { format, maxLineBytes, actions }: Scenario) {
-  const records = rig.records(output);
+  const isLate = (log: string) => log.startsWith('[');
+  expect(rig.logs(output).filter(isLate)).toEqual(writer.lateLines);
+  const records = rig.records(output).filter(({ log }) => !isLate(log));
   const lossless = writer.deletedPieces.size === 0;
-  for (const { bytes } of records) expect(bytes.length).toBeLessThanOrEqual(maxLineBytes);
+  const isSound = ({ log, stream }: Shipped) =>
+    log.length <= maxLineBytes && writer.written[stream]!.includes(log);
+  expect(records.filter((record) => !isSound(record))).toEqual([]);
   const mayBeCut =
     maxLineBytes < 2 ** 20 || actions.some(([name]) => name === 'silence') || format === 'plain';
   if (lossless && !mayBeCut) expect(records.filter(({ partial }) => partial)).toEqual([]);
@@ -186,6 +203,12 @@ export function runScenario(root: string, scenario: Scenario) {
 }
 
 function perform(step: Action, writer: Writer, rig: Rig, { format }: Scenario) {
+  // Late lines are promised only while their file is the newest rotation, and plain.
+  if (writer.latePending && ['rotate', 'gzip', 'delete'].includes(step[0])) {
+    rig.drain();
+    rig.commit();
+    writer.latePending = false;
+  }
   switch (step[0]) {
     case 'write':
       return writer.write(step[1], step[2], step[3], step[4]);

@@ -1,4 +1,4 @@
-import { existsSync, statSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import picomatch from 'picomatch';
 import { escapePath } from 'tinyglobby';
@@ -15,7 +15,8 @@ function split(written: string): { base: string; glob: string } {
   const { base, glob, isGlob } = picomatch.scan(written, { unescape: true });
   if (isGlob && !existsSync(written)) return { base: resolve(base), glob };
   const path = resolve(written);
-  if (existsSync(path) && statSync(path).isDirectory()) return { base: path, glob: '**/*.log' };
+  // The slash asks for a directory in one call; a file can be rotated away between two.
+  if (existsSync(join(path, '/'))) return { base: path, glob: '**/*.log' };
   return { base: dirname(path), glob: escapePath(basename(path)) };
 }
 
