@@ -156,9 +156,9 @@ export class Simulation {
   /** Takes away everything that could wake the pipeline, so that none of its code runs again. */
   crash() {
     const nowMs = Date.now();
-    // This also rewinds the clock.
+    // This also rewinds both clocks.
     vi.clearAllTimers();
-    vi.setSystemTime(nowMs);
+    vi.advanceTimersByTime(nowMs - Date.now());
     this.disk.pendingSyncs.length = 0;
     this.input.detach();
   }
