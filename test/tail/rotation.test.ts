@@ -2,7 +2,8 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import * as fs from 'node:fs';
 import { dirname } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Directories } from '../../plugins/inputs/tail/files/directories.ts';
 import { ContainerLogWriter } from '../support/log-writer.ts';
 import { append, cri, docker, gzip, openFilesIn, POD_LOG, setUp, type Rig } from './rig.ts';
 
@@ -317,3 +318,23 @@ test("a vanished archive's time does not hide the generation after it", () => {
   fs.unlinkSync(`${path}.20270104-100000.gz`);
   expect(rig.drain()).toEqual(['one', 'two', 'three']);
 });
+
+test.for([[['one']], [[]]])(
+  'a file that is compressed in the middle of a poll ships once (read before: %j)',
+  ([before]) => {
+    const { rig, path } = setUp();
+    append(path, before.map((line) => cri(line)).join(''));
+    rig.drain();
+    const [tailed] = rig.registry!.sources.values();
+    fs.renameSync(path, `${path}.1`);
+    const list = vi.spyOn(Directories.prototype, 'list').mockImplementationOnce((directory) => {
+      append(`${path}.1`, cri('two'));
+      gzip(`${path}.1`);
+      append(path, cri('three'));
+      return new Directories().list(directory);
+    });
+    onTestFinished(() => list.mockRestore());
+    tailed!.poll();
+    expect(rig.drain()).toEqual([...before, 'two', 'three']);
+  },
+);

@@ -124,6 +124,7 @@ export class GenerationChain {
     let survey: Survey | undefined;
     try {
       survey = new Survey(this.host.directories, this.livePath);
+      this.noticeDeletions();
       this.extendFrom(survey);
       this.surveyedListing = survey.listing;
       this.liveExists = survey.candidates.at(-1)?.live ?? false;
@@ -132,6 +133,14 @@ export class GenerationChain {
       if (!(error instanceof UnsettledError)) throw error;
     } finally {
       survey?.close();
+    }
+  }
+
+  /** Must follow the listing: the archive of a file that was deleted just before it would pass for a new generation. */
+  private noticeDeletions(): void {
+    for (const generation of this.known()) {
+      const status = generation.file?.currentStatus();
+      if (status?.deleted) generation.observe(status);
     }
   }
 
