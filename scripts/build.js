@@ -19,10 +19,15 @@ const { output: chunks } = await build({
   },
 });
 
+/** One character beyond Latin-1 would make V8 keep a whole file's source at two bytes each. */
+function asciiOnly(code) {
+  return code.replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}
+
 function licenceNotices() {
-  const packageDirectories = chunks.flatMap((chunk) => chunk.moduleIds).flatMap(
-    (path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? [],
-  );
+  const packageDirectories = chunks
+    .flatMap((chunk) => chunk.moduleIds)
+    .flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
   return [...new Set(packageDirectories)].sort().map((directory) => {
     const { name, version, license } = JSON.parse(readFileSync(join(directory, 'package.json'), 'utf8'));
     const file = readdirSync(directory).find((entry) => /^licen[cs]e/i.test(entry));
@@ -30,7 +35,7 @@ function licenceNotices() {
   });
 }
 
-const files = new Map(chunks.map(({ fileName, code }) => [fileName, code]));
+const files = new Map(chunks.map(({ fileName, code }) => [fileName, asciiOnly(code)]));
 files.set('THIRD-PARTY-LICENSES.txt', licenceNotices().join('\n\n'));
 
 // Each file is replaced in one step, so an agent that starts meanwhile never loads half of one.

@@ -1,14 +1,14 @@
 #!/usr/bin/env node
-import { builtInPlugins } from '../plugins/index.ts';
-import { runProgram } from './cli/program.ts';
-import { errorCode, errorMessage, UserError } from './errors.ts';
-import { printableLines } from './terminal.ts';
+import { setFlagsFromString } from 'node:v8';
 
-const status = await runProgram(process.argv, builtInPlugins).catch((error: unknown) => {
-  // A system call's failure explains itself; anything else is a bug, and its stack helps to find it.
-  const expected = error instanceof UserError || errorCode(error) !== undefined;
-  console.error(expected ? printableLines(errorMessage(error)) : error);
-  return 1;
-});
-// A library's lingering socket or timer must not keep the process past its grace period.
-process.exit(status);
+// Set before the rest loads, because loading alone would grow the heap.
+// The agent makes few objects but many short-lived buffers. A small young generation frees those
+// promptly, and saves about 45 MiB under load at no cost in CPU.
+setFlagsFromString('--semi-space-growth-factor=1');
+setFlagsFromString('--heap-growing-percent=25');
+// Collections this small finish before helper threads have woken.
+setFlagsFromString('--no-parallel-scavenge');
+// Node 20 optimises the AWS SDK's many lukewarm functions sooner than that pays back. Later V8s lack the flag.
+if (process.versions.v8.startsWith('11.')) setFlagsFromString('--interrupt-budget=500000');
+
+await import('./cli/main.ts');

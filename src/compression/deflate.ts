@@ -41,7 +41,7 @@ function writeBits(bits: number, count: number): void {
   pendingBits |= bits << pendingCount;
   for (pendingCount += count; pendingCount >= 8; pendingCount -= 8) {
     output.bytes[output.length++] = pendingBits;
-    pendingBits >>>= 8;
+    pendingBits >>= 8;
   }
 }
 
@@ -53,7 +53,9 @@ function countTokens(tokenCount: number): void {
 function buildCodes(): void {
   literalCode.counts.fill(0).set(tokenCounts.subarray(0, LENGTH_TOKENS));
   literalCode.counts[END_OF_BLOCK] = 1;
-  LENGTH_CODES.forEach(({ symbol }, index) => (literalCode.counts[symbol]! += tokenCounts[LENGTH_TOKENS + index]!));
+  LENGTH_CODES.forEach(
+    ({ symbol }, index) => (literalCode.counts[symbol]! += tokenCounts[LENGTH_TOKENS + index]!),
+  );
   distanceCode.counts.set(tokenCounts.subarray(DISTANCE_TOKENS));
   literalCode.build();
   distanceCode.build();
@@ -67,7 +69,8 @@ function buildCodes(): void {
   }
   for (let symbol = 0; symbol < DISTANCE_SYMBOLS; symbol++) {
     const width = distanceCode.lengths[symbol]!;
-    tokenCodes[DISTANCE_TOKENS + symbol] = (distanceCode.codes[symbol]! << 10) | (width << 5) | (width + distanceExtraBits(symbol));
+    tokenCodes[DISTANCE_TOKENS + symbol] =
+      (distanceCode.codes[symbol]! << 10) | (width << 5) | (width + distanceExtraBits(symbol));
   }
 }
 
@@ -75,7 +78,7 @@ const codeLengths = new Uint8Array(literalCode.lengths.length + DISTANCE_SYMBOLS
 
 /** Visits the two codes' lengths as header symbols, with runs of zeros shortened. */
 function forEachHeaderSymbol(visit: (symbol: number, extra: number, extraBits: number) => void): void {
-  for (let index = 0; index < codeLengths.length; ) {
+  for (let index = 0; index < codeLengths.length;) {
     let zeros = 0;
     while (zeros < MANY_ZEROS.max && codeLengths[index + zeros] === 0) zeros++;
     if (zeros < FEW_ZEROS.min) {
@@ -108,9 +111,10 @@ function writeHeader(): void {
 
 function writeTokens(tokenCount: number): void {
   const { view } = output;
-  let at = output.length;
-  let bits = pendingBits;
-  let count = pendingCount;
+  // `| 0` keeps these in registers as integers.
+  let at = output.length | 0;
+  let bits = pendingBits | 0;
+  let count = pendingCount | 0;
   for (let index = 0; index < tokenCount; index++) {
     const token = tokens[index]!;
     const code = tokenCodes[token & TOKEN_INDEX_MASK]!;
@@ -136,7 +140,7 @@ export function deflateLog(raw: Buffer): Buffer {
   const input = new DataView(raw.buffer, raw.byteOffset, raw.length);
   forgetHistory();
   output.length = 0;
-  for (let from = 0; from < raw.length; ) {
+  for (let from = 0; from < raw.length;) {
     const { tokenCount, end } = findMatches(input, from);
     output.reserve(MAX_HEADER_BYTES + tokenCount * 3);
     countTokens(tokenCount);

@@ -15,7 +15,8 @@ function computeDepths(leafCount: number): number {
   for (let node = leafCount; node <= root; node++) {
     weights[node] = 0;
     for (let side = 0; side < 2; side++) {
-      const takeLeaf = nextLeaf < leafCount && (nextInner === node || weights[nextLeaf]! <= weights[nextInner]!);
+      const takeLeaf =
+        nextLeaf < leafCount && (nextInner === node || weights[nextLeaf]! <= weights[nextInner]!);
       const child = takeLeaf ? nextLeaf++ : nextInner++;
       parents[child] = node;
       weights[node]! += weights[child]!;
@@ -54,7 +55,8 @@ export class HuffmanCode {
     // Raising the rarest weights flattens the tree, at a cost too small to measure.
     let floor = 1;
     do {
-      for (let leaf = 0; leaf < leafCount; leaf++) weights[leaf] = Math.max(floor, leaves[leaf]! >> SYMBOL_BITS);
+      for (let leaf = 0; leaf < leafCount; leaf++)
+        weights[leaf] = Math.max(floor, leaves[leaf]! >> SYMBOL_BITS);
       floor *= 2;
     } while (computeDepths(leafCount) > this.maxBits);
     lengths.fill(0);
@@ -73,7 +75,8 @@ export class HuffmanCode {
     for (let symbol = 0; symbol < lengths.length; symbol++) {
       const length = lengths[symbol]!;
       let reversed = 0;
-      for (let bit = 0, code = nextCode[length]!++; bit < length; bit++) reversed = (reversed << 1) | ((code >> bit) & 1);
+      for (let bit = 0, code = nextCode[length]!++; bit < length; bit++)
+        reversed = (reversed << 1) | ((code >> bit) & 1);
       codes[symbol] = reversed;
     }
   }

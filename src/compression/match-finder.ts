@@ -20,10 +20,13 @@ const starts = new Uint16Array(1 << HASH_BITS);
 const branches = new Uint16Array(1 << HASH_BITS);
 
 export const tokens = new Int32Array(1 << 16);
-const MAX_TOKENS = tokens.length - LOOKAHEAD_BYTES - 2;
+/** Leaves room for a last match and the literals of a merge. */
+const MAX_TOKENS = tokens.length - 4;
 
 function startHash(input: DataView, at: number): number {
-  const mixed = Math.imul(input.getInt32(at, true), 0x9e3779b1) + Math.imul(input.getUint16((at + 4) | 0, true), 0x85ebca6b);
+  const mixed =
+    Math.imul(input.getInt32(at, true), 0x9e3779b1) +
+    Math.imul(input.getUint16((at + 4) | 0, true), 0x85ebca6b);
   return mixed >>> (32 - HASH_BITS);
 }
 
@@ -77,11 +80,13 @@ export function forgetHistory(): void {
   branches.fill(0);
 }
 
-/** Turns input from `from` on into `tokens` until either runs out. */
-export function findMatches(input: DataView, from: number): { tokenCount: number; end: number } {
-  const searchEnd = (input.byteLength - LOOKAHEAD_BYTES) | 0;
+const found = { tokenCount: 0, end: 0 };
+
+function search(input: DataView, from: number): void {
+  const inputEnd = input.byteLength | 0;
+  const searchEnd = (inputEnd - LOOKAHEAD_BYTES) | 0;
   let count = 0;
-  let at = from;
+  let at = from | 0;
   while (at < searchEnd && count < MAX_TOKENS) {
     const slot = startHash(input, at);
     const hint = (at - starts[slot]!) & 0xffff;
@@ -118,6 +123,15 @@ export function findMatches(input: DataView, from: number): { tokenCount: number
     tokens[count++] = distanceToken(distance);
     at = end;
   }
-  if (count < MAX_TOKENS) for (; at < input.byteLength; at++) tokens[count++] = input.getUint8(at);
-  return { tokenCount: count, end: at };
+  found.tokenCount = count;
+  found.end = at;
+}
+
+/** Turns input from `from` on into `tokens` until either runs out. The result is reused by the next call. */
+export function findMatches(input: DataView, from: number): Readonly<typeof found> {
+  search(input, from);
+  while (found.tokenCount < tokens.length && found.end < input.byteLength) {
+    tokens[found.tokenCount++] = input.getUint8(found.end++);
+  }
+  return found;
 }

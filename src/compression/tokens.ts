@@ -25,5 +25,9 @@ export function lengthCode(length: number): { symbol: number; extraBits: number;
   if (length === 258) return { symbol: 285, extraBits: 0, extra: 0 };
   const offset = length - SHORTEST_LENGTH;
   const extraBits = 29 - Math.clz32(offset | 4);
-  return { symbol: 257 + (extraBits << 2) + (offset >> extraBits), extraBits, extra: offset & ((1 << extraBits) - 1) };
+  return {
+    symbol: 257 + (extraBits << 2) + (offset >> extraBits),
+    extraBits,
+    extra: offset & ((1 << extraBits) - 1),
+  };
 }
