@@ -34,6 +34,14 @@ const REGRESSIONS: [string, Partial<Scenario>][] = [
     scheme: 'copytruncate',
     actions: [[...PIECE], ['drain'], ['crash', 0, 0], ['poll'], ['rotate'], ['step', 1]],
   }],
+  ['a truncated file regrows before the next read, with the same bytes before the position', {
+    format: 'plain',
+    scheme: 'copytruncate',
+    actions: [
+      ['rotate'], ['write', false, false, 1100, 0], ['silence'], [...PIECE], ['poll'],
+      ['rotate'], ['write', false, true, 1100, 0], ['step', 1],
+    ],
+  }],
   ['the lagging output would cut a long line elsewhere than the other did', {
     maxLineBytes: 16,
     actions: [[...PIECE], ['silence'], ['write', false, false, 12, 0], ['drain'], ['crash', 0, 4]],

@@ -319,7 +319,7 @@ test("a vanished archive's time does not hide the generation after it", () => {
   expect(rig.drain()).toEqual(['one', 'two', 'three']);
 });
 
-test.for([[['one']], [[]]])(
+test.for<[string[]]>([[['one']], [[]]])(
   'a file that is compressed in the middle of a poll ships once (read before: %j)',
   ([before]) => {
     const { rig, path } = setUp();

@@ -94,7 +94,8 @@ export class WindowReader {
       generation.unfinishedArchive = !!file.archive && !file.archive.complete;
     } else if (batch.length < start || crc32(batch.bytes.subarray(0, start)) !== anchorCrc) {
       generation.detach('truncated');
-    } else if (offset === 0 && !file.archive) {
+    } else if (!file.archive && (offset === 0 || batch.length > start)) {
+      // At the start there is no anchor, and in a repetitive log a rewritten file can have the same one.
       generation.verifyHead();
     }
     if (!generation.file || batch.length < start) return undefined;
