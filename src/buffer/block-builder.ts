@@ -31,7 +31,6 @@ function endOfRun(batch: RecordBatch, from: number): number {
 export class BlockBuilder {
   private readonly workspace: BlockWorkspace;
   private readonly encoder: Encoder;
-  private readonly level: number;
   private readonly onInvalidText: (records: number) => void;
   private readonly stage: Stage;
   private stagedHour = 0;
@@ -40,12 +39,10 @@ export class BlockBuilder {
   constructor(
     workspace: BlockWorkspace,
     encoder: Encoder,
-    level: number,
     events: { evict: () => void; invalidText: (records: number) => void },
   ) {
     this.workspace = workspace;
     this.encoder = encoder;
-    this.level = level;
     this.onInvalidText = events.invalidText;
     this.stage = { pages: [], bytes: 0, evict: events.evict };
   }
@@ -94,12 +91,7 @@ export class BlockBuilder {
   private deflate(end: number): Block {
     const { pool, scratch } = this.workspace;
     const start = pool.drain(this.stage, scratch.bytes, MIN_BLOCK_BYTES);
-    const block = deflateBlock(
-      scratch.bytes.subarray(start, end),
-      this.stagedHour,
-      this.stagedRecords,
-      this.level,
-    );
+    const block = deflateBlock(scratch.bytes.subarray(start, end), this.stagedHour, this.stagedRecords);
     this.stagedRecords = 0;
     return block;
   }

@@ -14,7 +14,7 @@ export interface Block extends BlockSummary {
   readonly deflated: Buffer;
 }
 
-export function deflateBlock(raw: Buffer, hour: number, records: number, _level?: number): Block {
+export function deflateBlock(raw: Buffer, hour: number, records: number): Block {
   const deflated = Buffer.from(deflateLog(raw));
   return { hour, records, rawBytes: raw.length, rawCrc: crc32(raw), deflated };
 }

@@ -46,16 +46,11 @@ export class Lane {
     this.buffer = buffer;
     this.source = source;
     this.flushPhaseMs = flushPhaseMs;
-    this.builder = new BlockBuilder(
-      services.workspace,
-      settings.encoding.encoderFor(source),
-      settings.level,
-      {
-        evict: () => this.store(this.builder.drain()),
-        invalidText: (records) =>
-          services.counters.add('anomalies', { source: source.tag, reason: 'invalid_utf8' }, records),
-      },
-    );
+    this.builder = new BlockBuilder(services.workspace, settings.encoding.encoderFor(source), {
+      evict: () => this.store(this.builder.drain()),
+      invalidText: (records) =>
+        services.counters.add('anomalies', { source: source.tag, reason: 'invalid_utf8' }, records),
+    });
     this.writer = new ChunkWriter({
       store: buffer.store,
       maxChunkBytes: settings.buffer.maxChunkBytes,

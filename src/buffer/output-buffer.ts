@@ -24,7 +24,6 @@ const UNKNOWN_SOURCE = '(unknown)';
 export interface BufferSettings {
   readonly name: string;
   readonly encoding: Encoding;
-  readonly level: number;
   readonly flushIntervalMs: number;
   readonly buffer: BufferOptions;
 }

@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import type { FilterPlugin } from '../api/filter.ts';
 import type { InputPlugin } from '../api/input.ts';
-import { choice, duration, integer, section, text, type OptionsOf } from '../api/options.ts';
+import { choice, duration, section, text, type OptionsOf } from '../api/options.ts';
 import type { OutputPlugin } from '../api/output.ts';
 import { bufferOptions } from '../buffer/options.ts';
 import { deliveryOptions } from '../delivery/options.ts';
@@ -58,7 +58,6 @@ export const outputOptions = {
   flush_interval: duration('10ms', '1h')
     .prefault('10s')
     .describe("How often each source's records are sent."),
-  compression_level: integer(1, 9).prefault(3).describe('The gzip level. 6 saves a tenth at twice the CPU.'),
   buffer: bufferOptions.prefault({}),
   ...deliveryOptions,
 };

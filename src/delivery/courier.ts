@@ -135,7 +135,7 @@ export class Courier {
       records = only.size;
       id = `${id}-r`;
     }
-    const block = deflateBlock(raw, chunk.hourStartMs / HOUR_MS, records, this.buffer.settings.level);
+    const block = deflateBlock(raw, chunk.hourStartMs / HOUR_MS, records);
     const detail = `${reason}: ${cause}`;
     const summary = await this.buffer.setAside.keepBlocks(id, chunk, [block], detail);
     this.buffer.countDrop(chunk.source.tag, reason, summary, detail);

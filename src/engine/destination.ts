@@ -39,7 +39,6 @@ export class Destination {
       {
         name,
         encoding: output.encoding,
-        level: options.compression_level,
         flushIntervalMs: options.flush_interval,
         buffer: options.buffer,
       },

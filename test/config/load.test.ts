@@ -135,16 +135,19 @@ describe('variables', () => {
 
   test('whatever a variable holds stays text', () => {
     fc.assert(
-      fc.property(fc.string({ unit: fc.constantFrom(...'\n:#{}[]$&*"\'- aX'), minLength: 1 }), (value) => {
-        expect(outputOptions('bucket: b\nkms_key_id: ${X}', { X: value }).kms_key_id).toBe(value);
-      }),
+      fc.property(
+        fc.string({ unit: fc.constantFrom(...'\n:#{}[]$&*"\'- aX'.split('')), minLength: 1 }),
+        (value) => {
+          expect(outputOptions('bucket: b\nkms_key_id: ${X}', { X: value }).kms_key_id).toBe(value);
+        },
+      ),
       { seed: 1, numRuns: 100 },
     );
   });
 
   test('escaped text comes through unchanged', () => {
     fc.assert(
-      fc.property(fc.string({ unit: fc.constantFrom(...'${}:-A') }), (text) => {
+      fc.property(fc.string({ unit: fc.constantFrom(...'${}:-A'.split('')) }), (text) => {
         const escaped = text.split('${').join('$${');
         expect(expandVariables(escaped, {}, (cause) => expect.fail(cause))).toBe(text);
       }),

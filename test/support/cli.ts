@@ -34,7 +34,9 @@ export function spawnCli(args: string[], { env, cwd }: CliOptions = {}) {
     child.kill(signal);
     return exited;
   };
-  onTestFinished(async () => void (await kill('SIGKILL')));
+  onTestFinished(async () => {
+    await kill('SIGKILL');
+  });
   return { child, output, exited, kill };
 }
 

@@ -34,7 +34,9 @@ export function startAgent({ config: document, plugins = {}, once = false, disk 
     pipeline.stop(graceMs);
     return finished;
   };
-  onTestFinished(async () => void (await stop(0).catch(() => {})));
+  onTestFinished(async () => {
+    await stop(0).catch(() => {});
+  });
   return { pipeline, counters: pipeline.counters, messages, finished, stop };
 }
 
