@@ -22,10 +22,27 @@ const PAIR_LENGTH = new Uint8Array(65536);
   }
 }
 
-function escapeByte(byte: number, target: DataView, at: number): number {
-  const escape = ESCAPES[byte]!;
-  for (let index = 0; index < escape.length; index++) target.setUint8(at + index, escape[index]!);
-  return at + escape.length;
+const SPACES = 0x20202020;
+
+/** Returns the offset after the escaped word, or -1 if one of its pairs does not fit the table. */
+function escapeWord(word: number, target: DataView, at: number): number {
+  const lowLength = PAIR_LENGTH[word & 0xffff]!;
+  const highLength = PAIR_LENGTH[word >>> 16]!;
+  if (lowLength === 0 || highLength === 0) return -1;
+  // `| 0` spares V8 its overflow checks.
+  const middle = (at + lowLength) | 0;
+  target.setInt32(at, PAIR_WORD[word & 0xffff]!, true);
+  target.setInt32(middle, PAIR_WORD[word >>> 16]!, true);
+  return (middle + highLength) | 0;
+}
+
+/** For a word that holds a control character. */
+function escapeBytes(word: number, target: DataView, at: number): number {
+  for (let shift = 0; shift < 32; shift += 8) {
+    const escape = ESCAPES[(word >>> shift) & 0xff]!;
+    for (let index = 0; index < escape.length; index++) target.setUint8(at++, escape[index]!);
+  }
+  return at;
 }
 
 /**
@@ -37,40 +54,25 @@ export function escapeJson(
   start: number,
   end: number,
   target: DataView,
-  at: number,
+  offset: number,
 ): number {
-  let from = start;
-  while (from < end) {
-    // `| 0` spares V8 its overflow checks.
-    while (((from + 8) | 0) <= end) {
-      const low = source.getInt32(from, true);
-      const high = source.getInt32((from + 4) | 0, true);
-      const length0 = PAIR_LENGTH[low & 0xffff]!;
-      const length1 = PAIR_LENGTH[low >>> 16]!;
-      const length2 = PAIR_LENGTH[high & 0xffff]!;
-      const length3 = PAIR_LENGTH[high >>> 16]!;
-      if (length0 === 0 || length1 === 0 || length2 === 0 || length3 === 0) break;
-      target.setInt32(at, PAIR_WORD[low & 0xffff]!, true);
-      at = (at + length0) | 0;
-      target.setInt32(at, PAIR_WORD[low >>> 16]!, true);
-      at = (at + length1) | 0;
-      target.setInt32(at, PAIR_WORD[high & 0xffff]!, true);
-      at = (at + length2) | 0;
-      target.setInt32(at, PAIR_WORD[high >>> 16]!, true);
-      at = (at + length3) | 0;
-      from = (from + 8) | 0;
+  const wordsEnd = (end - ((end - start) & 3)) | 0;
+  let at = offset | 0;
+  let from = start | 0;
+  while (from < wordsEnd) {
+    // No call may be inside this loop, or V8 would reload both views for every word.
+    for (let next = 0; from < wordsEnd; from = (from + 4) | 0, at = next) {
+      next = escapeWord(source.getInt32(from, true), target, at);
+      if (next < 0) break;
     }
-    for (const stop = Math.min(end, from + 8); from < stop; from++) {
-      // Paired with a space, a byte's own escape is the word's first bytes.
-      const pair = source.getUint8(from) | 0x2000;
-      const length = PAIR_LENGTH[pair]!;
-      if (length === 0) {
-        at = escapeByte(pair & 0xff, target, at);
-      } else {
-        target.setInt32(at, PAIR_WORD[pair]!, true);
-        at += length - 1;
-      }
-    }
+    if (from === wordsEnd) break;
+    at = escapeBytes(source.getInt32(from, true), target, at) | 0;
+    from = (from + 4) | 0;
   }
-  return at;
+  // The last word is filled up with spaces, which are then taken back.
+  const lastBytes = (end - wordsEnd) | 0;
+  const padding = -1 << (lastBytes << 3);
+  const word = (source.getInt32(wordsEnd, true) & ~padding) | (SPACES & padding);
+  const next = escapeWord(word, target, at);
+  return ((next < 0 ? escapeBytes(word, target, at) : next) - 4 + lastBytes) | 0;
 }

@@ -66,7 +66,7 @@ test.each([
   [['run', 'app.log', '--to', 'ftp://host'], '--to takes'],
   [['run', 'app.log', '--to', 'out', '--format', 'xml'], 'format: must be one of json, raw'],
   [['run', 'app.log', '--to', 'out', '--data-dir', 'app.log/data'], 'cannot use data_dir'],
-  [['run', 'missing.log', '--to', 'out', '--once'], 'no file matches missing.log'],
+  [['run', 'missing.log', '--to', 'out', '--once'], 'missing.log does not exist'],
   [['check', '-c', 'missing.yaml'], 'missing.yaml: cannot be read'],
 ])('%j fails with its cause and no stack trace', async (args, cause) => {
   const { status, stderr } = await runCli(args, workspace());

@@ -278,7 +278,11 @@ test.for([false, true])('lines written late to a rotated plain file ship (stoppe
   if (stopped) rig.stop();
   append(`${path}.1`, 'late\n');
   expect(rig.drain()).toEqual(['one', 'two', 'late']);
-  rig.wait(61_000);
+  rig.wait(3_600_000);
+  append(`${path}.1`, 'an hour later\n');
+  expect(rig.drain().at(-1)).toBe('an hour later');
+  fs.unlinkSync(`${path}.1`);
+  rig.wait(6000);
   expect(openFilesIn(root)).toEqual([path]);
 });
 

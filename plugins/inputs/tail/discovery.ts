@@ -7,9 +7,9 @@ import { compileExclusion, compilePattern, isInside, type Pattern } from './patt
 
 /** A directory that changed this recently is likely to change again: a pod's containers start one by one. */
 const YOUNG_MS = 30_000;
-const OLD_CHECK_INTERVAL_MS = 3000;
+const OLD_CHECK_INTERVAL_MS = 4000;
 /** Catches what no directory's time shows, such as a symlink whose target appears later. */
-const RESCAN_INTERVAL_MS = 15_000;
+const RESCAN_INTERVAL_MS = 30_000;
 
 interface Visit {
   listing: Listing | undefined;

@@ -9,8 +9,8 @@ import { WindowReader } from './window-reader.ts';
 
 /** A writer may still have a deleted file open. */
 const DELETED_QUIET_MS = 5000;
-/** A rotated plain file is watched this long for writers that have not reopened their log. */
-const ROTATED_QUIET_MS = 60_000;
+/** And one that was moved away from its log's names. */
+const MOVED_QUIET_MS = 60_000;
 
 // Reading is synchronous and the engine copies what it keeps, so all followers can share one batch.
 const batch = new RecordBatch(1024 * 1024);
@@ -172,16 +172,24 @@ export class Follower {
 
   /** Lines that a writer added to the previous generation after reading had moved on. */
   private stepLateLines(previous: Generation): boolean {
-    const quietMs = performance.now() - previous.changedAtMs;
-    const closing =
-      this.host.once || quietMs > (previous.file!.status.deleted ? DELETED_QUIET_MS : ROTATED_QUIET_MS);
-    if (previous.unread) return this.read(previous, false, new Joiner(this.host.options.max_line_size));
+    if (previous.unread) return this.readLateLines(previous, false);
     // Until the stored positions are reached, part of the file is out of bounds.
-    return closing && this.replays.length === 0 && this.closePrevious(previous);
+    if (this.replays.length > 0) return false;
+    const { once, options } = this.host;
+    const quietMs = performance.now() - previous.changedAtMs;
+    if (once || (previous.file!.status.deleted && quietMs > DELETED_QUIET_MS))
+      return this.closePrevious(previous);
+    return (
+      previous.lagBytes > 0 && quietMs > options.unfinished_timeout && this.readLateLines(previous, true)
+    );
+  }
+
+  private readLateLines(previous: Generation, takeUnterminated: boolean): true {
+    return this.read(previous, takeUnterminated, new Joiner(this.host.options.max_line_size));
   }
 
   private closePrevious(previous: Generation): true {
-    this.read(previous, true, new Joiner(this.host.options.max_line_size));
+    this.readLateLines(previous, true);
     if (!previous.unread) previous.detach();
     return true;
   }
@@ -231,7 +239,7 @@ export class Follower {
       this.flushedAtMark = current.mark;
       source.flush();
     }
-    const quiet = nowMs - current.changedAtMs > (deleted ? DELETED_QUIET_MS : ROTATED_QUIET_MS);
+    const quiet = nowMs - current.changedAtMs > (deleted ? DELETED_QUIET_MS : MOVED_QUIET_MS);
     return quiet && (deleted || !this.chain.anythingOnDisk) && this.finish(current);
   }
 

@@ -65,6 +65,11 @@ export class LogRegistry {
         if (tailed) added.push(tailed);
       });
     }
+    // A glob may match nothing, but a single run that was given a file's name cannot succeed without it.
+    for (const { file } of this.context.once ? this.discovery.patterns : []) {
+      if (file && !existsSync(file) && !this.livePaths.has(file))
+        this.openProblems.push(`${file} does not exist`);
+    }
     for (const problem of [...this.discovery.problems, ...this.openProblems]) this.context.log.error(problem);
     return added;
   }

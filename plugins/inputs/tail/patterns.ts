@@ -7,17 +7,19 @@ import { escapePath } from 'tinyglobby';
 export interface Pattern {
   readonly base: string;
   readonly glob: string;
+  /** The one file that it names, if it is no glob. */
+  readonly file?: string;
   matches(path: string): boolean;
 }
 
 /** A name that exists is taken as it stands, even if it holds brackets or other glob characters. */
-function split(written: string): { base: string; glob: string } {
+function split(written: string): Omit<Pattern, 'matches'> {
   const { base, glob, isGlob } = picomatch.scan(written, { unescape: true });
   if (isGlob && !existsSync(written)) return { base: resolve(base), glob };
   const path = resolve(written);
   // The slash asks for a directory in one call; a file can be rotated away between two.
   if (existsSync(join(path, '/'))) return { base: path, glob: '**/*.log' };
-  return { base: dirname(path), glob: escapePath(basename(path)) };
+  return { base: dirname(path), glob: escapePath(basename(path)), file: path };
 }
 
 export function isInside(directory: string, path: string): boolean {
@@ -25,9 +27,9 @@ export function isInside(directory: string, path: string): boolean {
 }
 
 export function compilePattern(written: string): Pattern {
-  const { base, glob } = split(written);
+  const { base, glob, file } = split(written);
   const matcher = picomatch(glob, { dot: true });
-  return { base, glob, matches: (path) => isInside(base, path) && matcher(relative(base, path)) };
+  return { base, glob, file, matches: (path) => isInside(base, path) && matcher(relative(base, path)) };
 }
 
 export function compileExclusion(written: string): (path: string) => boolean {
