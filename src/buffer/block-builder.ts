@@ -4,10 +4,10 @@ import type { Encoder } from '../records/encoder.ts';
 import { deflateBlock, type Block } from './block.ts';
 import { StagingPool, type Stage } from './staging.ts';
 
-/** Less than this waits in the staging pool. Larger blocks gain under 2% in size. */
+/** Less than this waits in the staging pool. */
 const MIN_BLOCK_BYTES = 128 * 1024;
 /** A block ends at the record that takes its input past this. */
-const MAX_RUN_BYTES = 512 * 1024;
+const MAX_RUN_BYTES = 1024 * 1024;
 const RECORD_OVERHEAD_BYTES = 64;
 const STAGING_BYTES = 6 * 1024 * 1024;
 

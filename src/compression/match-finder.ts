@@ -7,7 +7,7 @@ import { distanceToken, LENGTH_TOKENS, SHORTEST_LENGTH } from './tokens.ts';
 
 const HASH_BITS = 15;
 const MAX_MATCH_BYTES = 258;
-const MAX_BRANCHES = 8;
+const MAX_BRANCHES = 4;
 /** A match is given up for this many literals if the next one can cover the rest of it. */
 const MERGE_LITERALS = 3;
 /** Words are read this far past a position. */

@@ -12,7 +12,7 @@ import { ANCHOR_BYTES } from './files/log-file.ts';
 import type { TailOptions } from './options.ts';
 
 /** Enough for a well-compressing block, and little enough to stay in the processor's cache. */
-const WINDOW_BYTES = 256 * 1024;
+const WINDOW_BYTES = 512 * 1024;
 const LINE_PREFIX_ALLOWANCE_BYTES = 1024;
 /** JSON may spell one byte with six, and a Docker line cannot be decoded in parts. */
 const DOCKER_EXPANSION = 6;

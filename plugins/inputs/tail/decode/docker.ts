@@ -35,37 +35,70 @@ function hasWords(view: DataView, at: number, words: Int32Array): boolean {
   return true;
 }
 
+// In JSON logs, escaped quotes come too often to branch on. For any two bytes this table holds what is left
+// without backslashes (low 16 bits), its length (top bits), and how the pair must fit its neighbours.
+const STARTS_WITH_QUOTE = 1 << 16;
+const ENDS_WITH_BACKSLASH = 1 << 17;
+/** Something other than an escaped quote: another escape, or the end of the string. */
+const UNUSUAL = 1 << 18;
+const LENGTH_SHIFT = 24;
+const PAIRS = new Int32Array(65536);
+
+/** Left until a Docker file is met, as most nodes have none. */
+function fillPairs(): void {
+  for (let pair = 0; pair < PAIRS.length; pair++) {
+    const first = pair & 0xff;
+    const second = pair >> 8;
+    PAIRS[pair] =
+      (first === BACKSLASH ? second : pair) |
+      ((2 - Number(first === BACKSLASH) - Number(second === BACKSLASH)) << LENGTH_SHIFT) |
+      (first === QUOTE ? STARTS_WITH_QUOTE : 0) |
+      (second === BACKSLASH ? ENDS_WITH_BACKSLASH : 0) |
+      ((first === BACKSLASH) === (second === QUOTE) ? 0 : UNUSUAL);
+  }
+}
+
+/** Appends text for as long as its only escapes are quotes. Returns where it stopped, never inside an escape. */
+function unescapeQuotes(batch: RecordBatch, start: number, end: number): number {
+  const { view } = batch;
+  let from = start | 0;
+  let to = batch.length | 0;
+  let previous = 0;
+  for (; from < end; from = (from + 4) | 0) {
+    const word = view.getInt32(from, true);
+    const low = PAIRS[word & 0xffff]!;
+    const high = PAIRS[word >>> 16]!;
+    const misfits = ((previous >> 1) ^ low) | ((low >> 1) ^ high);
+    if (((misfits & STARTS_WITH_QUOTE) | ((low | high) & UNUSUAL)) !== 0) break;
+    view.setUint16(to, low, true);
+    to = (to + (low >> LENGTH_SHIFT)) | 0;
+    view.setUint16(to, high, true);
+    to = (to + (high >> LENGTH_SHIFT)) | 0;
+    previous = high;
+  }
+  batch.length = to;
+  return from - ((previous & ENDS_WITH_BACKSLASH) >> 17);
+}
+
 /** Appends a JSON string's bytes to the batch. Returns the offset of its closing quote, or -1 if it is unusual. */
 function unescapeString(batch: RecordBatch, from: number, end: number): number {
-  const { bytes, view } = batch;
-  let to = batch.length;
-  while (from < end) {
-    const word = view.getInt32(from, true);
-    view.setInt32(to, word, true);
-    // The top bit is set in the first byte that is a quote or a backslash.
-    const stops =
-      (((word ^ 0x22222222) - 0x01010101) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & ~word & 0x80808080;
-    const plainBytes = stops === 0 ? 4 : (31 - Math.clz32(stops & -stops)) >> 3;
-    from = (from + plainBytes) | 0;
-    to = (to + plainBytes) | 0;
-    if (stops === 0) continue;
-    if (bytes[from] !== BACKSLASH) {
-      batch.length = to;
-      return from;
+  const { bytes } = batch;
+  if (PAIRS[1] === 0) fillPairs();
+  while (from < end && bytes[from] !== QUOTE) {
+    from = unescapeQuotes(batch, from, end);
+    while (from < end && bytes[from] !== BACKSLASH && bytes[from] !== QUOTE)
+      bytes[batch.length++] = bytes[from++]!;
+    if (bytes[from] !== BACKSLASH) break;
+    let code = UNESCAPED[bytes[from + 1]!]!;
+    if (code === 0) {
+      for (let digit = 2; digit < 6; digit++) code = (code << 4) | HEX_VALUE[bytes[from + digit]!]!;
+      if (bytes[from + 1] !== LOWER_U || code < 0 || code >= 0x80) return -1;
+      from += 4;
     }
-    const unescaped = UNESCAPED[bytes[from + 1]!]!;
-    if (unescaped !== 0) {
-      bytes[to++] = unescaped;
-      from += 2;
-      continue;
-    }
-    let code = 0;
-    for (let digit = 2; digit < 6; digit++) code = (code << 4) | HEX_VALUE[bytes[from + digit]!]!;
-    if (bytes[from + 1] !== LOWER_U || code < 0 || code >= 0x80) return -1;
-    bytes[to++] = code;
-    from += 6;
+    bytes[batch.length++] = code;
+    from += 2;
   }
-  return -1;
+  return from < end ? from : -1;
 }
 
 /** Exactly what the Docker daemon writes when no attributes are configured. */
