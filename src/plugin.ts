@@ -3,9 +3,20 @@ export { defineFilter } from './api/filter.ts';
 export type { Filter, FilterPlugin } from './api/filter.ts';
 export { defineInput } from './api/input.ts';
 export type { Cursor, Input, InputContext, InputPlugin, InputStatus, Position, Source } from './api/input.ts';
-export { choice, duration, flag, httpUrl, integer, list, section, size, text } from './api/options.ts';
+export {
+  choice,
+  duration,
+  flag,
+  httpUrl,
+  integer,
+  list,
+  localPath,
+  section,
+  size,
+  text,
+} from './api/options.ts';
 export type { OptionsOf } from './api/options.ts';
-export { defineOutput, RefusedError, RetryableError } from './api/output.ts';
+export { defineOutput, OutputClosedError, RefusedError, RetryableError } from './api/output.ts';
 export type { Chunk, Output, OutputContext, OutputPlugin, Refusal } from './api/output.ts';
 export { errorCode, errorMessage } from './errors.ts';
 export { HOUR_MS, RecordBatch, RecordFlag, Stream } from './records/batch.ts';

@@ -4,9 +4,12 @@ import { createGunzip } from 'node:zlib';
 import {
   choice,
   defineOutput,
+  errorCode,
   jsonWithIdentityEncoding,
+  OutputClosedError,
   printableLines,
   rawEncoding,
+  type Chunk,
   type Output,
 } from 'tailrace/plugin';
 
@@ -20,24 +23,37 @@ export function streamOutput(stream: Writable & { isTTY?: boolean }, format: 'js
   const ignore = (): void => {};
   stream.on('error', ignore);
 
+  /** How far each unfinished chunk got. A write cannot be taken back, so a retry goes on from there. */
+  const printedBytes = new Map<string, number>();
+
   /** Inflates in steps, since a chunk can hold a thousand times its size, and prints only whole lines. */
-  async function print(gzip: Buffer, signal: AbortSignal): Promise<void> {
+  async function print({ id, gzip }: Chunk, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     let carried: Buffer = Buffer.alloc(0);
+    let offset = 0;
     for await (const piece of createGunzip({ chunkSize: INFLATE_STEP_BYTES }).end(gzip)) {
       signal.throwIfAborted();
       const bytes = Buffer.concat([carried, piece as Buffer]);
       const lines = bytes.subarray(0, bytes.lastIndexOf(0x0a) + 1);
       carried = bytes.subarray(lines.length);
-      await write(stream.isTTY ? printableLines(lines) : lines);
+      const fresh = lines.subarray((printedBytes.get(id) ?? 0) - offset);
+      offset += lines.length;
+      if (fresh.length === 0) continue;
+      await write(stream.isTTY ? printableLines(fresh) : fresh).catch((error: unknown) => {
+        throw errorCode(error) === 'EPIPE' ? new OutputClosedError('standard output was closed') : error;
+      });
+      printedBytes.set(id, offset);
     }
+    // Past its deadline even a complete attempt is retried.
+    signal.throwIfAborted();
+    printedBytes.delete(id);
   }
 
   let last: Promise<void> = Promise.resolve();
   return {
     encoding: format === 'raw' ? rawEncoding : jsonWithIdentityEncoding,
     ordered: true,
-    write: (chunk, signal) => (last = last.catch(ignore).then(() => print(chunk.gzip, signal))),
+    write: (chunk, signal) => (last = last.catch(ignore).then(() => print(chunk, signal))),
     close: () => void stream.off('error', ignore),
   };
 }

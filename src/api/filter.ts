@@ -12,6 +12,8 @@ export interface FilterPlugin<Shape extends z.ZodRawShape = z.ZodRawShape> {
   readonly type: string;
   readonly description: string;
   readonly options: Shape;
+  /** What is wrong with options that are each valid alone, if anything. */
+  conflict?(options: OptionsOf<Shape>): string | undefined;
   create(options: OptionsOf<Shape>): Filter | Promise<Filter>;
 }
 

@@ -1,3 +1,4 @@
+import { homedir } from 'node:os';
 import { closest } from 'fastest-levenshtein';
 import { z } from 'zod';
 
@@ -36,6 +37,11 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<Op
 
 export function text(): z.ZodString {
   return z.string(expected('text')).min(1, 'must not be empty');
+}
+
+/** A path on this machine. No shell has seen it, so a leading `~` is expanded here. */
+export function localPath(): z.ZodType<string, string> {
+  return text().transform((path) => path.replace(/^~(?=\/|$)/, () => homedir()));
 }
 
 /** A list, where a lone item stands for a list of one. */

@@ -4,7 +4,7 @@ import type { SourceIdentity } from '../records/identity.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { OptionsOf } from './options.ts';
 
-/** One source's records from one UTC hour of one flush. */
+/** One source's records from one UTC hour of one flush. An ordered output may get an hour in several parts. */
 export interface Chunk {
   /** Unique among all agents, and the same on every retry and after a restart. */
   readonly id: string;
@@ -25,6 +25,9 @@ export interface Refusal {
 
 /** The destination will never take this chunk, so it is set aside. Any other error is retried. */
 export class RefusedError extends Error {}
+
+/** The output can never take anything again, like a closed pipe. The run ends, and the chunk keeps waiting. */
+export class OutputClosedError extends Error {}
 
 /** A failure worth retrying, with what an operator can do about it. */
 export class RetryableError extends Error {
@@ -56,6 +59,8 @@ export interface OutputPlugin<Shape extends z.ZodRawShape = z.ZodRawShape> {
   readonly flushInterval?: string;
   /** Options for `--to`, or nothing when the target is not of this plugin's kind. */
   fromTarget?(target: string): Record<string, unknown> | undefined;
+  /** What is wrong with options that are each valid alone, if anything. */
+  conflict?(options: OptionsOf<Shape>): string | undefined;
   create(options: OptionsOf<Shape>, context: OutputContext): Output | Promise<Output>;
 }
 

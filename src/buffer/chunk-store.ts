@@ -1,5 +1,5 @@
 import type { Positions } from '../storage/checkpoint.ts';
-import { sumOf, type BlockSummary } from './block.ts';
+import { sumOf } from './block.ts';
 import type { ChunkSummary } from './chunk-format.ts';
 
 /** A chunk is open, then sealed and waiting, then in flight, and ends delivered, set aside or dropped. */
@@ -17,8 +17,8 @@ export interface StoredChunk extends ChunkSummary {
   retryAtMs: number;
   /** The output's count of successes when this chunk last failed. */
   successesAtFailure: number;
-  /** Those of its hours that are already delivered or set aside. */
-  settled: Omit<BlockSummary, 'rawCrc'>[] | undefined;
+  /** Those of its parts that are already delivered or set aside. */
+  settled: { part: string; records: number; rawBytes: number }[] | undefined;
 }
 
 export function storedChunk(summary: ChunkSummary, store: ChunkStore, storedBytes = 0): StoredChunk {
@@ -41,8 +41,8 @@ export function storedChunk(summary: ChunkSummary, store: ChunkStore, storedByte
 /** The part of a chunk that has not been counted as delivered or dropped. */
 export function unsettled({ records, rawBytes, settled = [] }: StoredChunk): Omit<ChunkSummary, 'id'> {
   return {
-    records: records - sumOf(settled, (hour) => hour.records),
-    rawBytes: rawBytes - sumOf(settled, (hour) => hour.rawBytes),
+    records: records - sumOf(settled, (part) => part.records),
+    rawBytes: rawBytes - sumOf(settled, (part) => part.rawBytes),
   };
 }
 

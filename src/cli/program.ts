@@ -1,4 +1,6 @@
-import { resolve } from 'node:path';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { duration } from '../api/options.ts';
@@ -31,6 +33,12 @@ function parseDurationMs(written: string): number {
   return result.data;
 }
 
+function temporaryDirectory(): string {
+  const directory = mkdtempSync(join(tmpdir(), 'tailrace-'));
+  process.once('exit', () => rmSync(directory, { recursive: true, force: true }));
+  return directory;
+}
+
 function configToRun(paths: string[], flags: Flags, plugins: PluginRegistry): Config {
   const { config: file, to, format, dataDir } = flags;
   let config: Config;
@@ -38,6 +46,9 @@ function configToRun(paths: string[], flags: Flags, plugins: PluginRegistry): Co
     config = loadConfig(file, plugins);
   } else if (file === undefined && paths.length > 0 && to) {
     config = adHocConfig({ paths, to, format }, plugins);
+    // Like cat, printing starts from the beginning each time.
+    if (dataDir === undefined && config.outputs[0]!.plugin.type === 'stdout')
+      return { ...config, dataDirectory: temporaryDirectory() };
   } else {
     throw new UserError('use either "tailrace run -c FILE" or "tailrace run PATH… --to URL"');
   }

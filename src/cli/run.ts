@@ -1,3 +1,4 @@
+import { OutputClosedError } from '../api/output.ts';
 import type { Config } from '../config/schema.ts';
 import { Pipeline } from '../engine/pipeline.ts';
 import { claimDataDirectory } from '../storage/data-directory.ts';
@@ -7,6 +8,8 @@ import { progressReporter, summarise } from './report.ts';
 import { StatusLine } from './status-line.ts';
 
 const TICK_MS = 200;
+/** What a shell reports for a program that SIGPIPE ended. */
+const CLOSED_OUTPUT_STATUS = 141;
 
 export interface RunOptions {
   readonly once: boolean;
@@ -71,6 +74,11 @@ export async function runAgent(config: Config, { once, giveUpAfterMs }: RunOptio
     if (once) writeToStderr(`${lines.join('\n')}\n`);
     else log.info(`stopped. ${lines.join(' ')}`);
     return once && (!complete || signalled()) ? 1 : 0;
+  } catch (error) {
+    if (!(error instanceof OutputClosedError)) throw error;
+    // A lone output's reader, such as `head`, stops on purpose. Other outputs were cut short by it.
+    log[config.outputs.length > 1 ? 'error' : 'debug'](`stopped: ${error.message}`);
+    return CLOSED_OUTPUT_STATUS;
   } finally {
     release();
   }

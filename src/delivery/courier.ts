@@ -1,5 +1,5 @@
 import { gunzipSync } from 'node:zlib';
-import { RefusedError, type Chunk, type Output, type Refusal } from '../api/output.ts';
+import { OutputClosedError, RefusedError, type Chunk, type Output, type Refusal } from '../api/output.ts';
 import { deflateBlock, type Block } from '../buffer/block.ts';
 import { blocksOf, summarise, type ChunkFrameMeta } from '../buffer/chunk-format.ts';
 import { unsettled, type StoredChunk } from '../buffer/chunk-store.ts';
@@ -18,6 +18,17 @@ function groupByHour(blocks: readonly Block[]): Block[][] {
     if (!byHour.get(block.hour)?.push(block)) byHour.set(block.hour, [block]);
   }
   return [...byHour.values()];
+}
+
+/** Keeps the order of the blocks, so an hour that comes back begins another group. */
+function splitWhereHourChanges(blocks: readonly Block[]): Block[][] {
+  const runs: Block[][] = [];
+  for (const block of blocks) {
+    const run = runs.at(-1);
+    if (run?.[0]!.hour === block.hour) run.push(block);
+    else runs.push([block]);
+  }
+  return runs;
 }
 
 /** Makes one attempt at a stored chunk: verifies it, hands each hour to the output, sets aside what must be. */
@@ -43,14 +54,16 @@ export class Courier {
     const frames = readFrames<ChunkFrameMeta>(stored.id, bytes);
     const blocks = blocksOf(frames);
     const damaged = summarise(stored.id, blocks).records < stored.records;
-    const hours = groupByHour(blocks);
+    const { ordered } = this.output;
+    const hours = ordered ? splitWhereHourChanges(blocks) : groupByHour(blocks);
     let failure: string | undefined;
     for (const [index, hourBlocks] of hours.entries()) {
       const { hour } = hourBlocks[0]!;
-      if (stored.settled?.some((settled) => settled.hour === hour)) continue;
+      const part = ordered ? `${hour}-${index}` : `${hour}`;
+      if (stored.settled?.some((settled) => settled.part === part)) continue;
       const { records, rawBytes } = summarise(stored.id, hourBlocks);
       // The whole chunk may have arrived before it was damaged; the remains must not overwrite that.
-      const suffix = damaged ? `-salvaged-${hour}` : index > 0 ? `-${index}` : '';
+      const suffix = damaged ? `-salvaged-${part}` : index > 0 ? `-${index}` : '';
       const exhausted = await this.deliverHour(stored, {
         id: stored.id + suffix,
         source,
@@ -60,7 +73,7 @@ export class Courier {
         gzip: gzipMember(hourBlocks, hours.length === 1 && !damaged ? memory : undefined),
       });
       failure ??= exhausted;
-      (stored.settled ??= []).push({ hour, records, rawBytes });
+      (stored.settled ??= []).push({ part, records, rawBytes });
     }
     if (damaged) {
       const lost = unsettled(stored);
@@ -82,6 +95,7 @@ export class Courier {
     try {
       refusal = await this.writeWithDeadline(chunk);
     } catch (error) {
+      if (error instanceof OutputClosedError) throw error;
       if (error instanceof RefusedError) {
         await this.setAside(chunk, 'refused', error.message);
         return undefined;

@@ -1,4 +1,4 @@
-import type { Output } from '../api/output.ts';
+import { OutputClosedError, type Output } from '../api/output.ts';
 import { createdAtMs } from '../buffer/chunk-format.ts';
 import type { StoredChunk } from '../buffer/chunk-store.ts';
 import type { Lane } from '../buffer/lane.ts';
@@ -26,6 +26,7 @@ export class Dispatcher {
 
   private readonly output: Output;
   private readonly buffer: OutputBuffer;
+  private readonly onClosed: (error: OutputClosedError) => void;
   private readonly courier: Courier;
   private readonly memory: FlightMemory;
   /** Lanes that have waiting chunks, in the order of their turns. */
@@ -33,7 +34,13 @@ export class Dispatcher {
   private running = false;
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(output: Output, buffer: OutputBuffer, options: DeliveryOptions) {
+  constructor(
+    output: Output,
+    buffer: OutputBuffer,
+    options: DeliveryOptions,
+    onClosed: (error: OutputClosedError) => void,
+  ) {
+    this.onClosed = onClosed;
     this.output = output;
     this.buffer = buffer;
     this.circuit = new Circuit(options);
@@ -118,6 +125,10 @@ export class Dispatcher {
     let finished = true;
     const failure = await this.courier.deliver(chunk, lane.source, memory).catch((error: unknown) => {
       finished = false;
+      if (error instanceof OutputClosedError) {
+        this.stop();
+        this.onClosed(error);
+      }
       return errorMessage(error);
     });
     this.inFlight--;

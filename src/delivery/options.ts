@@ -13,7 +13,12 @@ export const deliveryOptions = {
     max_attempts: integer(1, 1_000_000)
       .optional()
       .describe('Set a chunk aside after this many failures. By default it is retried for ever.'),
-  }).prefault({}),
+  })
+    .refine((retry) => retry.min_backoff <= retry.max_backoff, {
+      message: 'min_backoff must not be above max_backoff, which is 30s unless set',
+      when: ({ issues }) => issues.length === 0,
+    })
+    .prefault({}),
 };
 
 export type DeliveryOptions = OptionsOf<typeof deliveryOptions>;

@@ -1,4 +1,4 @@
-import type { Output } from '../api/output.ts';
+import type { Output, OutputClosedError } from '../api/output.ts';
 import { sumOf } from '../buffer/block.ts';
 import { OutputBuffer, type BufferServices } from '../buffer/output-buffer.ts';
 import type { OutputConfig } from '../config/schema.ts';
@@ -18,6 +18,11 @@ export interface DestinationStatus {
   pausedSources: number;
 }
 
+export interface DestinationEvents {
+  readonly progressed: () => void;
+  readonly closed: (error: OutputClosedError) => void;
+}
+
 /** One configured output with its buffer and its delivery. */
 export class Destination {
   readonly config: OutputConfig;
@@ -30,7 +35,7 @@ export class Destination {
     output: Output,
     services: BufferServices,
     log: Log,
-    progressed: () => void,
+    { progressed, closed }: DestinationEvents,
   ) {
     const { name, options } = config;
     this.config = config;
@@ -46,7 +51,7 @@ export class Destination {
       log,
       { chunkReady: (lane) => this.dispatcher.offer(lane), progressed },
     );
-    this.dispatcher = new Dispatcher(output, this.buffer, options);
+    this.dispatcher = new Dispatcher(output, this.buffer, options, closed);
   }
 
   get empty(): boolean {

@@ -7,7 +7,7 @@ import { LostWriteError } from '../buffer/chunk-store.ts';
 import { AREAS, chunkDirectory } from '../buffer/layout.ts';
 import type { BufferServices } from '../buffer/output-buffer.ts';
 import type { Config } from '../config/schema.ts';
-import { errorMessage, UserError } from '../errors.ts';
+import { errorCode, errorMessage, UserError } from '../errors.ts';
 import type { SourceIdentity } from '../records/identity.ts';
 import { Checkpoint } from '../storage/checkpoint.ts';
 import { realDisk, type Disk } from '../storage/disk.ts';
@@ -62,7 +62,10 @@ export class Pipeline {
     };
   }
 
-  /** Runs until stopped or, with `once`, until all is read. Resolves to whether the buffers are empty. */
+  /**
+   * Runs until stopped or, with `once`, until all is read. Resolves to whether the buffers are empty.
+   * Rejects with an `OutputClosedError` if an output can never continue.
+   */
   async run(): Promise<boolean> {
     const ended = new Promise<unknown>((resolve) => (this.end = resolve));
     let replayTimer: NodeJS.Timeout | undefined;
@@ -112,7 +115,8 @@ export class Pipeline {
     for (const outputConfig of config.outputs) {
       const log = services.log.child({ output: outputConfig.name });
       const output = await outputConfig.plugin.create(outputConfig.options, { log });
-      this.destinations.push(new Destination(outputConfig, output, services, log, () => this.progressed()));
+      const events = { progressed: () => this.progressed(), closed: this.end };
+      this.destinations.push(new Destination(outputConfig, output, services, log, events));
     }
     try {
       for (const { buffer } of this.destinations) await buffer.recover();
@@ -184,8 +188,20 @@ export class Pipeline {
     for (const { buffer } of this.destinations) buffer.adoptReplayed().catch(this.services.onDiskError);
   }
 
+  private buffersWereDeleted(): boolean {
+    const { disk, dataDirectory } = this.services;
+    const present = disk.list(join(dataDirectory, AREAS.waiting));
+    return this.state !== 'starting' && this.config.outputs.some(({ name }) => !present.includes(name));
+  }
+
   private diskFailed(error: unknown): void {
     this.counters.add('disk_errors', {});
+    // Making the folders again would not bring back the lock, or the chunks that positions count on.
+    if ((error instanceof LostWriteError || errorCode(error) === 'ENOENT') && this.buffersWereDeleted()) {
+      const cause = `data_dir ${this.config.dataDirectory}, or a buffer in it, was deleted while in use`;
+      this.end(new UserError(`${cause}. Start the agent again; some records may repeat or be missing.`));
+      return;
+    }
     if (error instanceof LostWriteError) {
       this.end(new UserError(`${error.message}. Check the disk; a restart reads those records again.`));
       return;

@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { appendFileSync, writeFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
@@ -58,6 +58,46 @@ test('--to s3:// takes its endpoint from the environment', async () => {
 test('--to - prints the records and nothing else on standard output', async () => {
   const result = await runCli(['run', 'app.log', '--to', '-', '--format', 'raw', '--once'], workspace());
   expect(result).toMatchObject({ status: 0, stdout: 'one\ntwo\n' });
+});
+
+test('--to - keeps no state unless --data-dir is given', async () => {
+  const { cwd, env } = workspace();
+  const TMPDIR = join(cwd, 'tmp');
+  mkdirSync(TMPDIR);
+  const print = async (...flags: string[]) => {
+    const args = ['run', 'app.log', '--to', '-', '--format', 'raw', '--once', ...flags];
+    return (await runCli(args, { cwd, env: { ...env, TMPDIR } })).stdout;
+  };
+  expect([await print(), await print()]).toEqual(['one\ntwo\n', 'one\ntwo\n']);
+  expect(readdirSync(TMPDIR)).toEqual([]);
+  expect([await print('--data-dir', 'data'), await print('--data-dir', 'data')]).toEqual(['one\ntwo\n', '']);
+});
+
+test('a closed standard output ends the run quietly', async () => {
+  const options = workspace();
+  appendFileSync(join(options.cwd, 'app.log'), 'a line\n'.repeat(200_000));
+  const agent = spawnCli(['run', 'app.log', '--to', '-'], options);
+  agent.child.stdout.destroy();
+  const { status, stderr } = await agent.exited;
+  expect(status).toBe(141);
+  expect(stderr).not.toMatch(/error|warn|EPIPE/);
+});
+
+test.each(['filesystem', 'memory'])('losing the data_dir of a %s buffer ends the run', async (type) => {
+  const options = workspace();
+  const config = writeConfig(options.cwd, {
+    inputs: [{ type: 'tail', paths: ['app.log'], poll_interval: '20ms' }],
+    outputs: [{ type: 'stdout', flush_interval: '50ms', buffer: { type } }],
+  });
+  const agent = spawnCli(['run', '-c', config], options);
+  await expect.poll(() => agent.output.stdout).toContain('two');
+  // Unlike a recursive removal, this cannot race with the agent's writes.
+  renameSync(join(options.cwd, 'data'), join(options.cwd, 'gone'));
+  appendFileSync(join(options.cwd, 'app.log'), 'three\n');
+  expect(await agent.exited).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('was deleted while in use. Start the agent again'),
+  });
 });
 
 test.each([

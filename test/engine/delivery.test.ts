@@ -1,4 +1,4 @@
-import { HOUR_MS, RefusedError } from 'tailrace/plugin';
+import { HOUR_MS, OutputClosedError, RefusedError } from 'tailrace/plugin';
 import { expect, test } from 'vitest';
 import { simulate, type Simulation } from './support/simulation.ts';
 
@@ -19,6 +19,28 @@ test('puts records under the hour of their events', async () => {
     [9, [first, third]],
     [10, [second]],
   ]);
+});
+
+test('an ordered output gets alternating hours in order, and once through a retry', async () => {
+  const sim = await simulate([{ ordered: true }]);
+  sim.bucket.answer = () => (sim.bucket.attempts.length === 3 ? Promise.reject(new Error('no')) : undefined);
+  for (const hour of [9, 10, 9, 9, 10]) sim.input.append('app', 1, 8, hour);
+  await sim.drain();
+  expect(sim.bucket.lines()).toEqual(sim.input.written());
+  expect(sim.bucket.attempts.map(({ hourStartMs }) => hourStartMs / HOUR_MS)).toEqual([9, 10, 9, 9, 10]);
+});
+
+test('an output that has closed ends the run, and its chunk waits for the next', async () => {
+  const sim = await simulate([{ retry: { max_attempts: 1 } }]);
+  sim.bucket.answer = () => Promise.reject(new OutputClosedError('closed'));
+  sim.input.append('app');
+  await sim.until(() => sim.outcome !== undefined);
+  expect(sim.outcome).toBeInstanceOf(OutputClosedError);
+  expect(sim.bucket.attempts).toHaveLength(1);
+  sim.bucket.heal();
+  await sim.start();
+  await sim.drain();
+  expect(sim.bucket.lines()).toEqual(sim.input.written());
 });
 
 test('sets aside a refused record and ships the rest', async () => {

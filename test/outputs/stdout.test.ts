@@ -1,3 +1,4 @@
+import { Writable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import type { Chunk } from 'tailrace/plugin';
 import { expect, test } from 'vitest';
@@ -10,7 +11,7 @@ function fakeStdout(isTTY = false) {
   const state = { failing: false, written: [] as Buffer[] };
   const write = (bytes: Buffer | string, done: (error?: Error) => void) => {
     if (!state.failing) state.written.push(Buffer.from(bytes));
-    done(state.failing ? new Error('write EPIPE') : undefined);
+    done(state.failing ? new Error('write ENOSPC') : undefined);
   };
   return { state, stream: { isTTY, write, on() {}, off() {} } as unknown as NodeJS.WriteStream };
 }
@@ -39,4 +40,22 @@ test.each([
     new AbortController().signal,
   );
   expect(Buffer.concat(state.written).toString()).toBe(expected);
+});
+
+test.each([1, 200_000])('a retry after a paused reader prints none of %i lines twice', async (count) => {
+  const text = Array.from({ length: count }, (_, index) => `line ${index}\n`).join('');
+  const attempt = new AbortController();
+  let printed = '';
+  const stream = new Writable({
+    write(bytes: Buffer, _encoding, done) {
+      printed += bytes.toString();
+      attempt.abort(new Error('deadline'));
+      done();
+    },
+  });
+  const output = streamOutput(stream, 'raw');
+  const chunk = { id: 'a', gzip: gzipSync(text) } as Chunk;
+  await expect(output.write(chunk, attempt.signal)).rejects.toThrow('deadline');
+  await output.write(chunk, new AbortController().signal);
+  expect(printed === text).toBe(true);
 });
