@@ -1,7 +1,14 @@
 import { mkdir, open, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { defineOutput, errorCode, errorMessage, RefusedError, RetryableError, text } from 'tailrace/plugin';
+import {
+  defineOutput,
+  errorCode,
+  errorMessage,
+  localPath,
+  RefusedError,
+  RetryableError,
+} from 'tailrace/plugin';
 import { layoutOptions, objectLayout } from '../shared/object-layout.ts';
 
 async function writeAndSync(path: string, flags: string, bytes?: Buffer): Promise<void> {
@@ -34,13 +41,23 @@ async function store(path: string, bytes: Buffer, signal: AbortSignal): Promise<
   }
 }
 
+function pathOfUrl(url: string): string | undefined {
+  try {
+    return /^file:\//i.test(url) ? fileURLToPath(url) : undefined;
+  } catch {
+    // As with file://out/x, where "out" is a host.
+    return undefined;
+  }
+}
+
 export const fileOutput = defineOutput({
   type: 'file',
   description: 'Writes gzip files to a directory, laid out as they would be in a bucket.',
-  options: { path: text().describe('The directory; it is created if missing.'), ...layoutOptions },
+  options: { path: localPath().describe('The directory; it is created if missing.'), ...layoutOptions },
   fromTarget(target) {
-    if (/^file:\/\//i.test(target)) return { path: fileURLToPath(target) };
-    return /^[a-z][a-z0-9+.-]*:\/\//i.test(target) ? undefined : { path: resolve(target) };
+    // A mistyped URL, such as s3:/logs, must not become a directory.
+    const path = /^[a-z][a-z0-9+.-]*:/i.test(target) ? pathOfUrl(target) : localPath().parse(target);
+    return path === undefined ? undefined : { path: resolve(path) };
   },
   create(options) {
     const layout = objectLayout(options);

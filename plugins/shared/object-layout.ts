@@ -96,6 +96,7 @@ export const layoutOptions = {
       (key) => [...key.matchAll(VARIABLE)].every(([, name]) => VARIABLE_NAMES.includes(name!)),
       `may only use ${VARIABLE_LIST}`,
     )
+    .refine((key) => !/[{}]/.test(key.replace(VARIABLE, '')), 'has a { or } without its partner')
     .prefault(DEFAULT_KEY)
     .describe(`A template over ${VARIABLE_LIST}.`),
 };

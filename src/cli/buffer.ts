@@ -1,4 +1,5 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { inflateBlock } from '../buffer/block.ts';
@@ -10,10 +11,13 @@ import {
   reasonOf,
   type ChunkFile,
 } from '../buffer/inventory.ts';
+import { AREAS } from '../buffer/layout.ts';
 import { errorCode, UserError } from '../errors.ts';
 import { checkFormat } from '../storage/data-directory.ts';
 import { harmless, printableLines } from '../terminal.ts';
 import { formatBytes, formatCount, formatTable } from './format.ts';
+
+const NAME_THE_RUN = 'Give the -c FILE, --data-dir DIR, or --to URL and --format that the agent ran with.';
 
 export interface Selection {
   readonly dataDirectory: string;
@@ -23,12 +27,16 @@ export interface Selection {
 }
 
 function select({ dataDirectory, ids, output }: Selection): ChunkFile[] {
-  if (!existsSync(dataDirectory)) {
+  checkFormat(dataDirectory);
+  const buffers = join(dataDirectory, AREAS.waiting);
+  if (!existsSync(buffers)) {
     throw new UserError(
-      `data_dir ${dataDirectory} does not exist. Name the agent's with -c FILE or --data-dir DIR.`,
+      `${dataDirectory} ${existsSync(dataDirectory) ? 'is no data_dir' : 'does not exist'}. ${NAME_THE_RUN}`,
     );
   }
-  checkFormat(dataDirectory);
+  const outputs = readdirSync(buffers);
+  if (output !== undefined && !outputs.includes(output))
+    throw new UserError(`no output is named "${output}"; ${dataDirectory} has ${outputs.join(', ')}`);
   const files = listChunkFiles(dataDirectory).filter(
     (file) => output === undefined || file.output === output,
   );
@@ -66,7 +74,8 @@ export async function listChunks(selection: Selection, json: boolean): Promise<n
     ),
   );
   if (json) await print(chunks.map((chunk) => `${JSON.stringify(chunk)}\n`));
-  else if (rows.length === 0) await print(['No chunk is waiting or set aside.\n']);
+  else if (rows.length === 0)
+    await print([`No chunk is waiting or set aside in ${harmless(selection.dataDirectory)}.\n`]);
   else
     await print([
       formatTable([['ID', 'OUTPUT', 'STATE', 'CREATED', 'RECORDS', 'SIZE', 'SOURCE', 'REASON'], ...rows]),

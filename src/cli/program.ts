@@ -55,6 +55,14 @@ function configToRun(paths: string[], flags: Flags, plugins: PluginRegistry): Co
   return dataDir === undefined ? config : { ...config, dataDirectory: resolve(dataDir) };
 }
 
+function dataDirectoryToInspect({ dataDir, config, to, format }: Flags, plugins: PluginRegistry): string {
+  if (dataDir !== undefined) return dataDir;
+  if (config !== undefined && to !== undefined) throw new UserError('use either -c FILE or --to URL');
+  if (config !== undefined) return loadConfig(config, plugins).dataDirectory;
+  // The paths that a run reads have no bearing on where its state is.
+  return to ? adHocConfig({ paths: ['*'], to, format }, plugins).dataDirectory : stateDirectory();
+}
+
 /** Runs the command line and returns the exit status. */
 export async function runProgram(argv: readonly string[], plugins: PluginRegistry): Promise<number> {
   let status = 0;
@@ -110,11 +118,11 @@ export async function runProgram(argv: readonly string[], plugins: PluginRegistr
       .argument('[id...]', 'chunk ids or their beginnings (default: all)')
       .option(...CONFIG_FLAG)
       .option(...DATA_DIR_FLAG)
+      .option('--to <url>', 'the target of a "run --to"')
+      .option('--format <format>', 'with --to: the format of that run')
       .option('--output <name>', 'only the chunks of this output')
       .action(async (ids: string[], flags: Flags) => {
-        const dataDirectory =
-          flags.dataDir ??
-          (flags.config ? loadConfig(flags.config, plugins).dataDirectory : stateDirectory());
+        const dataDirectory = dataDirectoryToInspect(flags, plugins);
         status = await action(
           await import('./buffer.ts'),
           { dataDirectory, ids, output: flags.output },

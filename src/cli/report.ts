@@ -53,9 +53,11 @@ export function summarise(pipeline: Pipeline, buffersEmpty: boolean, elapsedMs: 
   }
   const dropped = totalsByReason(counters, 'records_dropped');
   const anomalies = totalsByReason(counters, 'anomalies');
+  const lostBytes = counters.total('bytes_skipped') - counters.total('bytes_skipped', { reason: 'nul' });
+  if (lostBytes > 0) lines.push(`Lost before it could be read: ${formatBytes(lostBytes)}.`);
   if (dropped) lines.push(`Records dropped or set aside: ${dropped}.`);
   if (anomalies) lines.push(`Noted while reading: ${anomalies}.`);
   if (problems.length > 0)
     lines.push(`Could not read ${formatCount(problems.length, 'path')}; see the errors above.`);
-  return { lines, complete: buffersEmpty && !dropped && problems.length === 0 };
+  return { lines, complete: buffersEmpty && !dropped && lostBytes === 0 && problems.length === 0 };
 }

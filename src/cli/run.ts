@@ -26,7 +26,7 @@ function stopOnSignals(pipeline: Pipeline, log: Log, graceMs: number): () => boo
     if (!signalled || signal === 'SIGINT') pipeline.stop(signalled ? 0 : graceMs);
     signalled = true;
   };
-  process.on('SIGTERM', stop).on('SIGINT', stop);
+  process.on('SIGTERM', stop).on('SIGINT', stop).on('SIGHUP', stop);
   return () => signalled;
 }
 

@@ -10,19 +10,22 @@ export interface AdHocRun {
   readonly format?: string;
 }
 
+const TARGETS =
+  '--to takes s3://BUCKET/PREFIX, a directory (out, ./a:b or file:///srv/out), or - for standard output';
+
 /** The configuration that `run PATH… --to URL` stands for. */
 export function adHocConfig({ paths, to, format }: AdHocRun, registry: PluginRegistry): Config {
   const plugin = registry.outputs.find((candidate) => candidate.fromTarget?.(to));
-  if (!plugin) throw new UserError('--to takes s3://BUCKET/PREFIX, a directory, or - for standard output');
-  const output = { type: plugin.type, ...plugin.fromTarget!(to), format };
-  // Each target has its own positions, so a second run resumes and a new target gets everything.
-  const targetId = createHash('sha256').update(JSON.stringify(output)).digest('hex').slice(0, 12);
-  const document = {
-    data_dir: join(stateDirectory(), `to-${plugin.type}-${targetId}`),
-    inputs: [{ type: 'tail', paths }],
-    outputs: [output],
-  };
-  const result = validateConfig(document, registry);
-  if (!Array.isArray(result)) return result;
-  throw new UserError(result.map(({ path, cause }) => `${String(path.at(-1))}: ${cause}`).join('\n'));
+  if (!plugin) throw new UserError(TARGETS);
+  const target = { type: plugin.type, ...plugin.fromTarget!(to) };
+  const result = validateConfig(
+    { inputs: [{ type: 'tail', paths }], outputs: [{ ...target, format }] },
+    registry,
+  );
+  if (Array.isArray(result))
+    throw new UserError(result.map(({ path, cause }) => `${String(path.at(-1))}: ${cause}`).join('\n'));
+  // Each target and format has its own positions, so a second run resumes and a new one gets everything.
+  const identity = JSON.stringify({ ...target, format: result.outputs[0]!.options.format });
+  const targetId = createHash('sha256').update(identity).digest('hex').slice(0, 12);
+  return { ...result, dataDirectory: join(stateDirectory(), `to-${plugin.type}-${targetId}`) };
 }

@@ -3,7 +3,7 @@ import { join, resolve } from 'node:path';
 import { z } from 'zod';
 import type { FilterPlugin } from '../api/filter.ts';
 import type { InputPlugin } from '../api/input.ts';
-import { choice, duration, section, text, type OptionsOf } from '../api/options.ts';
+import { choice, duration, localPath, section, text, type OptionsOf } from '../api/options.ts';
 import type { OutputPlugin } from '../api/output.ts';
 import { bufferOptions } from '../buffer/options.ts';
 import { deliveryOptions } from '../delivery/options.ts';
@@ -31,7 +31,7 @@ const listenAddress = text().transform((written, context) => {
 });
 
 export const agentOptions = {
-  data_dir: text()
+  data_dir: localPath()
     .optional()
     .describe('Buffers and positions: /var/lib/tailrace for root, otherwise ~/.local/state/tailrace.'),
   log_level: choice(LOG_LEVELS)
@@ -39,14 +39,19 @@ export const agentOptions = {
     .describe("The agent's own log, which goes to standard error."),
   shutdown_grace: duration('0', '1h')
     .prefault('20s')
-    .describe('How long to keep delivering after SIGTERM or SIGINT. What is left waits for the next run.'),
+    .describe(
+      'How long to keep delivering after SIGTERM, SIGINT or SIGHUP. What is left waits for the next run.',
+    ),
   http: section({
     listen: listenAddress.describe('Serves /metrics and /healthz. A port alone listens on loopback.'),
   }).optional(),
 };
 
 export const filterOptions = {
-  match: text().prefault('*').describe('The tags that this applies to; `*` stands for any text.'),
+  match: text()
+    .refine((pattern) => !pattern.includes(','), 'takes one pattern, not a list; use * or add another entry')
+    .prefault('*')
+    .describe('The tags that this applies to; `*` stands for any text.'),
 };
 
 export const outputOptions = {

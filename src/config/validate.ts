@@ -59,7 +59,10 @@ class Validator {
         list,
         index,
       ]);
-      return options ? [{ plugin, options }] : [];
+      if (!options) return [];
+      const cause = 'conflict' in plugin ? plugin.conflict?.(options) : undefined;
+      if (cause) this.problems.push({ path: [list, index], cause });
+      return [{ plugin, options }];
     });
   }
 

@@ -21,6 +21,11 @@ export function expandVariables(
     const value = Object.hasOwn(environment, name) ? environment[name] : undefined;
     if (fallback !== undefined) return value || fallback;
     if (value === undefined) report(`needs the environment variable ${name}, which is not set`);
+    // An empty value counts as absent, so the option's default would silently take its place.
+    if (value === '' && reference === written) {
+      report(`needs the environment variable ${name}, which is empty; write \${${name}:-} if it is optional`);
+      return reference;
+    }
     return value ?? reference;
   });
 }

@@ -73,6 +73,45 @@ test('--to - keeps no state unless --data-dir is given', async () => {
   expect([await print('--data-dir', 'data'), await print('--data-dir', 'data')]).toEqual(['one\ntwo\n', '']);
 });
 
+test('naming the default format resumes the same run', async () => {
+  const options = workspace();
+  await runCli(['run', 'app.log', '--to', 'out', '--once'], options);
+  const { stderr } = await runCli(['run', 'app.log', '--to', 'out/', '--format', 'JSON', '--once'], options);
+  expect(stderr).toContain('Read 0 new records');
+});
+
+test('buffer commands find the chunks of a failed --to run', async () => {
+  const options = workspace();
+  const to = ['--to', 'app.log/out'];
+  await runCli(['run', 'app.log', ...to, '--once', '--give-up-after', '0'], options);
+  expect((await runCli(['buffer', 'ls', ...to], options)).stdout).toMatch(/file +waiting/);
+  expect(await runCli(['buffer', 'ls'], options)).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining('--to URL'),
+  });
+  expect(await runCli(['buffer', 'ls', ...to, '--output', 's3'], options)).toMatchObject({
+    status: 1,
+    stderr: expect.stringMatching(/no output is named "s3".* has file/),
+  });
+});
+
+test('SIGHUP delivers what is buffered', async () => {
+  const options = workspace();
+  const config = writeConfig(options.cwd, {
+    inputs: [{ type: 'tail', paths: ['app.log'] }],
+    outputs: [
+      { type: 'stdout', flush_interval: '20ms' },
+      { type: 'file', path: 'out', flush_interval: '1h' },
+    ],
+  });
+  const agent = spawnCli(['run', '-c', config], options);
+  await expect.poll(() => agent.output.stdout).toContain('two');
+  expect(await agent.kill('SIGHUP')).toMatchObject({
+    status: 0,
+    stderr: expect.stringContaining('file: delivered 2 records'),
+  });
+});
+
 test('a closed standard output ends the run quietly', async () => {
   const options = workspace();
   appendFileSync(join(options.cwd, 'app.log'), 'a line\n'.repeat(200_000));
@@ -107,6 +146,9 @@ test.each([
   [['run', 'app.log', '--to', 'out', '--format', 'xml'], 'format: must be one of json, raw'],
   [['run', 'app.log', '--to', 'out', '--data-dir', 'app.log/data'], 'cannot use data_dir'],
   [['run', 'missing.log', '--to', 'out', '--once'], 'missing.log does not exist'],
+  [['run', 'app.log', '--to', 's3:/logs', '--once'], '--to takes s3://BUCKET'],
+  [['run', 'app.log', '--to', 'file://out/x', '--once'], 'file:///srv/out'],
+  [['buffer', 'ls', '--data-dir', '.'], 'is no data_dir'],
   [['check', '-c', 'missing.yaml'], 'missing.yaml: cannot be read'],
 ])('%j fails with its cause and no stack trace', async (args, cause) => {
   const { status, stderr } = await runCli(args, workspace());

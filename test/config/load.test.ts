@@ -1,4 +1,5 @@
 import { readFileSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { globSync } from 'tinyglobby';
@@ -96,6 +97,27 @@ test.each([
     `${INPUTS}outputs: [{ type: file, path: a, key: "../{id}" }]`,
     'must not contain . or ..',
   ],
+  [
+    'a KMS key with AES256',
+    `${INPUTS}outputs: [{ type: s3, bucket: b, sse: AES256, kms_key_id: k }]`,
+    'f.yaml:2: outputs[0]: kms_key_id does not go with',
+  ],
+  [
+    'a grep without a pattern',
+    `${INPUTS}filters: [{ type: grep, include: {} }]`,
+    'filters[0]: needs a pattern',
+  ],
+  [
+    'a backoff above its maximum',
+    `${INPUTS}outputs: [{ type: stdout, retry: { min_backoff: 1m } }]`,
+    'min_backoff must not be above max_backoff',
+  ],
+  [
+    'an unclosed brace in a key',
+    `${INPUTS}outputs: [{ type: file, path: a, key: "{id}/{date" }]`,
+    'without its partner',
+  ],
+  ['a list in match', `${INPUTS}outputs: [{ type: stdout, match: "a,b" }]`, 'match: takes one pattern'],
 ])('%s is explained', (_, text, message) => {
   expect(errorsOf(text).join('\n')).toContain(message);
 });
@@ -123,7 +145,20 @@ test('text that looks like a number stays as typed, and anchors can be merged', 
   ]);
 });
 
+test('a leading ~/ is the home directory', () => {
+  const config = parse(`data_dir: ~/data\n${INPUTS}outputs: [{ type: file, path: ~/out }]`);
+  expect(config.dataDirectory).toBe(join(homedir(), 'data'));
+  expect(config.outputs[0]!.options.path).toBe(join(homedir(), 'out'));
+});
+
 describe('variables', () => {
+  test('an empty variable is an error as a whole value, but not as a part', () => {
+    expect(errorsOf(`${INPUTS}outputs:\n  - type: stdout\n    match: \${TEAM}`, { TEAM: '' })).toEqual([
+      'f.yaml:4: this value needs the environment variable TEAM, which is empty; write ${TEAM:-} if it is optional',
+    ]);
+    expect(outputOptions('bucket: logs${SUFFIX}', { SUFFIX: '' }).bucket).toBe('logs');
+  });
+
   test('a default applies when the variable is unset or empty', () => {
     const options = outputOptions('bucket: ${A:-one}\nprefix: ${B:-two}/${C:-three}/$${D}\nregion: ${E:-}', {
       B: '',

@@ -135,6 +135,7 @@ test('a bucket in another region is followed there', async () => {
 
 test.each([
   ['NoSuchBucket', 404, 'bucket logs does not exist. Create it, or correct its name'],
+  ['InvalidBucketName', 400, 'Correct it: a name has 3 to 63 lower-case letters'],
   ['AccessDenied', 403, 'Allow the agent s3:PutObject on arn:aws:s3:::logs/*'],
   ['SignatureDoesNotMatch', 403, 'Check the access key and secret'],
 ])('%s gives one line with the remedy, and the data waits', async (code, status, remedy) => {
@@ -165,4 +166,18 @@ test('an object that S3 can never take is set aside, and --once exits 1', async 
   const { status, stderr } = await runCli(shipOneLine(stub.endpoint));
   expect([status, stub.attempts.length]).toEqual([1, 1]);
   expect(stderr).toContain('Records dropped or set aside: refused 1.');
+});
+
+test('https to a port that serves plain HTTP is explained', async () => {
+  const stub = await startStub();
+  const agent = spawnCli(shipOneLine(stub.endpoint.replace('http:', 'https:')));
+  await expect.poll(() => agent.output.stderr).toContain('does not answer in TLS. Check its port');
+  expect(agent.output.stderr).not.toContain('SSL routines');
+});
+
+test('a session token that ends in a newline is named as the cause', async () => {
+  const stub = await startStub();
+  const agent = spawnCli(shipOneLine(stub.endpoint), { env: { AWS_SESSION_TOKEN: 'very-secret\n' } });
+  await expect.poll(() => agent.output.stderr).toContain('Remove the newline');
+  expect(agent.output.stderr).not.toMatch(/network|very-secret/);
 });

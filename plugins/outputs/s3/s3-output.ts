@@ -9,7 +9,7 @@ import {
   type Output,
 } from 'tailrace/plugin';
 import { AwsConnection } from '../../shared/aws/client-config.ts';
-import { credentialFailure, describeAwsError } from '../../shared/aws/errors.ts';
+import { credentialFailure, describeAwsError, protocolFailure } from '../../shared/aws/errors.ts';
 import { objectLayout, type ObjectLayout } from '../../shared/object-layout.ts';
 import type { S3Options } from './options.ts';
 
@@ -95,10 +95,18 @@ export class S3Output implements Output {
     if (error.name === 'NoSuchBucket') {
       return new RetryableError(`bucket ${bucket} does not exist`, 'Create it, or correct its name');
     }
+    if (error.name === 'InvalidBucketName') {
+      return new RetryableError(
+        `${bucket} is not a valid bucket name`,
+        'Correct it: a name has 3 to 63 lower-case letters, digits, dots and dashes',
+      );
+    }
     if (error.name === 'AccessDenied') {
       const assume = roleArn ? `, and sts:AssumeRole on ${roleArn}` : '';
       return new RetryableError(cause, `Allow the agent s3:PutObject on arn:aws:s3:::${bucket}/*${assume}`);
     }
+    const protocol = protocolFailure(error);
+    if (protocol) return protocol;
     const unreachable = error.$metadata?.httpStatusCode === undefined && errorCode(error) !== undefined;
     return new RetryableError(
       cause,

@@ -1,4 +1,4 @@
-import { errorMessage, RetryableError } from 'tailrace/plugin';
+import { errorCode, errorMessage, RetryableError } from 'tailrace/plugin';
 
 const CHECK_KEYS = 'Check the access key and secret that the agent is given';
 const RENEW = 'Renew the credentials; they are read again before the next attempt';
@@ -18,6 +18,12 @@ const CREDENTIAL_REMEDIES: Record<string, string> = {
 
 /** The service's own text is left out, since it may quote the credentials that it rejects. */
 export function credentialFailure(error: Error): RetryableError | undefined {
+  if (errorCode(error) === 'ERR_INVALID_CHAR' && /x-amz-security-token|authorization/i.test(error.message)) {
+    return new RetryableError(
+      'the AWS session token or access key id holds a character that cannot be sent',
+      'Remove the newline or other control character, which is usually at its end',
+    );
+  }
   const remedy = CREDENTIAL_REMEDIES[error.name];
   if (!remedy) return undefined;
   const cause =
@@ -25,6 +31,15 @@ export function credentialFailure(error: Error): RetryableError | undefined {
       ? 'no AWS credentials were found'
       : `AWS rejected the credentials (${error.name})`;
   return new RetryableError(cause, remedy);
+}
+
+/** OpenSSL's own words for an answer in plain HTTP name only its source files. */
+export function protocolFailure(error: Error): RetryableError | undefined {
+  if (!/wrong version number|packet length too long/.test(errorMessage(error))) return undefined;
+  return new RetryableError(
+    'the endpoint does not answer in TLS',
+    'Check its port, or use http:// if it serves plain HTTP',
+  );
 }
 
 /** The first line of an SDK error, with its name where that adds something. */
