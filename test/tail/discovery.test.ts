@@ -1,6 +1,6 @@
 import * as fs from 'node:fs';
-import { expect, test } from 'vitest';
-import { append, cri, openFilesIn, POD_LOG, setUp } from './rig.ts';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { append, cri, openFilesIn, POD_LOG, Rig, setUp } from './rig.ts';
 
 const LINK = 'containers/web_shop_app-0123abcd.log';
 
@@ -128,4 +128,48 @@ test('a pod that vanished while stopped is a gap, and is then forgotten', () => 
   expect(rig.anomalies).toHaveProperty('gap');
   expect(rig.skippedBytes).toEqual({ restart: 'unfinished'.length });
   expect(rig.positions().size).toBe(0);
+});
+
+test('a directory that appears after the start is read', () => {
+  const { rig, root } = setUp('later');
+  rig.drain();
+  append(`${root}/later/deep/a.log`, 'a\n');
+  expect(rig.drain()).toEqual(['a']);
+});
+
+test('leading directories that exist are not globs', () => {
+  const { rig, root } = setUp('app (prod)/[1]/*.log');
+  append(`${root}/app (prod)/[1]/a.log`, 'a\n');
+  expect(rig.drain()).toEqual(['a']);
+});
+
+test('a leading tilde is the home directory, in paths and exclusions', () => {
+  const { root } = setUp();
+  vi.stubEnv('HOME', root);
+  const rig = new Rig({ paths: ['~/*.log'], exclude: ['~/b.log'] });
+  onTestFinished(() => {
+    rig.stop();
+    vi.unstubAllEnvs();
+  });
+  for (const name of ['a', 'b']) append(`${root}/${name}.log`, `${name}\n`);
+  expect(rig.drain()).toEqual(['a']);
+});
+
+test('a file or directory whose name is not UTF-8 is reported', () => {
+  const { rig, root } = setUp('**/*.log');
+  fs.writeFileSync(Buffer.from(`${root}/caf\xe9.log`, 'latin1'), 'a\n');
+  fs.mkdirSync(Buffer.from(`${root}/th\xe9`, 'latin1'));
+  rig.drain();
+  expect(rig.registry!.problems).toEqual(Array(2).fill(expect.stringContaining('not valid UTF-8')));
+});
+
+test('a source keeps its turn until its long line has ended', () => {
+  const { rig, path } = setUp();
+  append(path, (cri('0123456789'.repeat(1600), 'P').repeat(50) + cri('')).repeat(3));
+  rig.poll();
+  const [tailed] = rig.registry!.sources.values();
+  tailed!.takeTurn(2 ** 20);
+  expect(rig.logs()).toHaveLength(1);
+  while (tailed!.takeTurn(2 ** 20));
+  expect(rig.logs().map((log) => log === '0123456789'.repeat(80_000))).toEqual([true, true, true]);
 });

@@ -101,6 +101,88 @@ describe.skipIf(!logrotate && !process.env.CI).for(DIRECTIVES)('logrotate with %
   });
 });
 
+const NUMBERING = DIRECTIVES.filter((directives) => !directives.includes('dateext')).flatMap((directives) =>
+  ['extension', 'addextension'].map((naming) => [...directives.split(' '), `${naming} .log`].join(', ')),
+);
+
+describe.skipIf(!logrotate && !process.env.CI).for(NUMBERING)('logrotate with %s', (directives) => {
+  const cases = ABSENCES.flatMap((absence) =>
+    ['app.log', '*.log', 'app*'].map((glob) => [absence, glob] as const),
+  );
+
+  function setUpRotation(glob: string) {
+    const { rig, root, path } = setUp('app.log', { paths: [glob] });
+    fs.writeFileSync(`${root}/conf`, `${path} {\nrotate 9\n${directives.replaceAll(', ', '\n')}\n}\n`, {
+      mode: 0o644,
+    });
+    const rotate = () =>
+      void execFileSync(logrotate ?? 'logrotate', ['--force', '--state', `${root}/state`, `${root}/conf`]);
+    return { rig, rotate, write: (line: string) => append(path, `${line}\n`) };
+  }
+
+  test.for(cases)('loses and repeats nothing (%s, %s)', ([absence, glob]) => {
+    const { rig, write, rotate } = setUpRotation(glob);
+    expectCatchUp(rig, absence, write, rotate);
+  });
+
+  test.for(ABSENCES)(
+    'does not repeat rotations that were first read as logs of their own (%s)',
+    (absence) => {
+      const { rig, write, rotate } = setUpRotation('app*');
+      const lines = numbered(7);
+      for (const [index, line] of lines.entries()) {
+        if (index > 0) rotate();
+        write(line);
+        if (index === 2 || index === 4) rig.drain();
+        if (absence === 'stopped') rig.stop();
+        if (absence === 'paused' && index > 2) rig.poll();
+      }
+      rig.drain();
+      rig.wait(120_000);
+      rig.stop();
+      expect(rig.drain().sort()).toEqual(lines);
+      expect(rig.anomalies).toEqual({});
+    },
+  );
+});
+
+test.for([false, true])('logs that only look like rotations stay separate (restarts: %s)', (restarts) => {
+  const { rig, root, path } = setUp('worker.log', { paths: ['*.log'] });
+  const names = ['worker.2.log', 'worker.1.log', 'worker.log'];
+  for (const name of names) append(`${root}/${name}`, 'started\n');
+  rig.drain();
+  const upsets = [
+    () => fs.unlinkSync(path),
+    () => fs.renameSync(path, `${path}.1`),
+    () => fs.truncateSync(path),
+  ];
+  for (const [round, upset] of upsets.entries()) {
+    if (restarts) rig.stop();
+    upset();
+    for (const name of names) append(`${root}/${name}`, `${name} ${round}\n`);
+    rig.drain();
+    rig.wait(120_000);
+  }
+  for (const name of names) {
+    const logs = rig.records().flatMap(({ tag, log }) => (tag.endsWith(name) ? [log] : []));
+    expect(logs).toEqual(['started', `${name} 0`, `${name} 1`, `${name} 2`]);
+  }
+});
+
+test('a numbered copy is not sent while copytruncate has yet to truncate', () => {
+  const { rig, root, path } = setUp('app.log', { paths: ['*.log'] });
+  append(path, 'one\n');
+  rig.drain();
+  // The copy must be born in a later tick of the file clock.
+  do {
+    fs.rmSync(`${root}/app.1.log`, { force: true });
+    fs.copyFileSync(path, `${root}/app.1.log`);
+  } while (fs.statSync(`${root}/app.1.log`).birthtimeMs === fs.statSync(path).birthtimeMs);
+  rig.drain();
+  fs.writeFileSync(path, 'second\n');
+  expect(rig.drain()).toEqual(['one', 'second']);
+});
+
 test('a file that is unlinked and recreated is read to its end', () => {
   const { rig, path } = setUp();
   append(path, docker('one\n'));

@@ -1,9 +1,9 @@
 import type { Dirent, readdirSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { errorMessage } from 'tailrace/plugin';
 import { globSync } from 'tinyglobby';
 import type { Directories, Listing } from './files/directories.ts';
-import { compileExclusion, compilePattern, isInside, type Pattern } from './patterns.ts';
+import { compileExclusion, compilePatterns, isInside, type Pattern } from './patterns.ts';
+import { misnamed, problemOf, type Problem } from './problem.ts';
 
 /** A directory that changed this recently is likely to change again: a pod's containers start one by one. */
 const YOUNG_MS = 30_000;
@@ -20,7 +20,7 @@ interface Visit {
 export class Discovery {
   readonly patterns: readonly Pattern[];
   /** Why directories could not be listed in the last scan. */
-  problems: string[] = [];
+  problems: Problem[] = [];
 
   private readonly exclusions: readonly ((path: string) => boolean)[];
   private readonly directories: Directories;
@@ -34,7 +34,7 @@ export class Discovery {
     ownDirectories: readonly string[],
     directories: Directories,
   ) {
-    this.patterns = paths.map(compilePattern);
+    this.patterns = paths.flatMap(compilePatterns);
     this.exclusions = [
       ...exclude.map(compileExclusion),
       // A path that is named inside one of these is meant; only a glob from above strays into them.
@@ -97,11 +97,14 @@ export class Discovery {
     return new Set(paths.filter((path) => !this.isExcluded(path)));
   }
 
-  private list(directory: string, problems: string[]): Listing | undefined {
+  private list(directory: string, problems: Problem[]): Listing | undefined {
     try {
-      return this.directories.list(directory);
+      const listing = this.directories.list(directory);
+      if (listing.directory !== directory && !this.isExcluded(directory))
+        problems.push(...misnamed(directory));
+      return listing;
     } catch (error) {
-      problems.push(`cannot list ${directory}: ${errorMessage(error)}`);
+      problems.push(problemOf(`cannot list ${directory}`, error));
       return undefined;
     }
   }

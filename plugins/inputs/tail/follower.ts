@@ -28,6 +28,8 @@ export interface FollowerHost extends Omit<ChainHost, 'gap'> {
 /** Reads one log, generation after generation, and writes its records with the positions that follow them. */
 export class Follower {
   chain!: GenerationChain;
+  /** With `once`: the last line has not ended, and its writer may be about to end it. */
+  awaitingLineEnd = false;
 
   private readonly host: FollowerHost;
   private readonly reader: WindowReader;
@@ -37,6 +39,7 @@ export class Follower {
   /** Stored positions that lie ahead, nearest first: other outputs have reached them, so a write must end at each. */
   private readonly replays: Replay[];
   private flushedAtMark: Mark | undefined;
+  private lineWaitStartMs: number | undefined;
 
   constructor(host: FollowerHost, saved: readonly (TailPosition | undefined)[]) {
     this.host = host;
@@ -54,6 +57,16 @@ export class Follower {
   get waiting(): boolean {
     const { unsettled, queue } = this.chain;
     return unsettled || queue.some((generation) => generation.missingSince || generation.unfinishedArchive);
+  }
+
+  /** The size of the unfinished lines in memory. */
+  get heldBytes(): number {
+    return this.joiner.heldBytes;
+  }
+
+  /** Gives back spare memory while other sources have their turns. */
+  compact(): void {
+    this.joiner.compact();
   }
 
   /** Does one bounded piece of work. Returns false if there was none. */
@@ -161,7 +174,8 @@ export class Follower {
     joiner.origin = { progress: this.progress, ...this.chain.place! };
     const limit = this.replays[0]?.limitIn(generation).offset ?? Infinity;
     if (!generation.file) return true;
-    const consumedBytes = this.reader.read(generation, batch, joiner, { limit, takeUnterminated });
+    const request = { limit, takeUnterminated, heldBytes: joiner.heldBytes };
+    const consumedBytes = this.reader.read(generation, batch, joiner, request);
     if (joiner !== this.joiner) joiner.abandonAll(batch);
     // A mark that came from another follower, or moved to another file, must be stored too.
     const { mark } = generation;
@@ -177,7 +191,8 @@ export class Follower {
     if (this.replays.length > 0) return false;
     const { once, options } = this.host;
     const quietMs = performance.now() - previous.changedAtMs;
-    if (once || (previous.file!.status.deleted && quietMs > DELETED_QUIET_MS))
+    const over = once && (previous.lagBytes === 0 || this.isSilent(previous));
+    if (over || (previous.file!.status.deleted && quietMs > DELETED_QUIET_MS))
       return this.closePrevious(previous);
     return (
       previous.lagBytes > 0 && quietMs > options.unfinished_timeout && this.readLateLines(previous, true)
@@ -224,6 +239,13 @@ export class Follower {
   private stepWhenCaughtUp(current: Generation | undefined): boolean {
     const { once, options, source } = this.host;
     const nowMs = performance.now();
+    this.awaitingLineEnd = false;
+    if (once && current && (current.lagBytes > 0 || this.heldBytes > 0) && !this.isSilent(current)) {
+      this.lineWaitStartMs ??= nowMs;
+      // A file that stays busy keeps its unfinished line for the next run.
+      this.awaitingLineEnd = nowMs - this.lineWaitStartMs < options.unfinished_timeout;
+      return false;
+    }
     const silentSinceMs = once ? Infinity : nowMs - options.unfinished_timeout;
     if (current && current.lagBytes > 0 && current.changedAtMs <= silentSinceMs) {
       // The line without a newline has been silent for as long as the file has.
@@ -241,6 +263,13 @@ export class Follower {
     }
     const quiet = nowMs - current.changedAtMs > (deleted ? DELETED_QUIET_MS : MOVED_QUIET_MS);
     return quiet && (deleted || !this.chain.anythingOnDisk) && this.finish(current);
+  }
+
+  /** A single run has not watched the file for long, so the file's own time counts too. */
+  private isSilent({ file, changedAtMs }: Generation): boolean {
+    const { archive, status } = file!;
+    const silentMs = Math.max(Date.now() - status.mtimeMs, performance.now() - changedAtMs);
+    return !!archive || status.deleted || silentMs >= this.host.options.unfinished_timeout;
   }
 
   private shipIdleLines(silentSinceMs: number): boolean {

@@ -1,15 +1,17 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { errorCode, errorMessage, type Cursor, type InputContext } from 'tailrace/plugin';
+import { errorCode, type Cursor, type InputContext } from 'tailrace/plugin';
 import { Discovery } from './discovery.ts';
 import { Directories } from './files/directories.ts';
-import type { Claims } from './files/generation-chain.ts';
-import { parseRotatedName } from './files/rotation-names.ts';
+import { isOwnOutput, statIfPresent } from './files/file-status.ts';
+import type { Claims, GenerationChain } from './files/generation-chain.ts';
+import { parseNumberedName, parseRotatedName } from './files/rotation-names.ts';
 import type { Candidate } from './files/survey.ts';
 import { Follower } from './follower.ts';
 import { identify } from './identity.ts';
 import type { TailOptions } from './options.ts';
 import { endOfOlderFile, type TailPosition } from './position.ts';
+import { misnamed, problemOf, type Problem } from './problem.ts';
 import { TailedSource, type TailedLog } from './tailed-source.ts';
 
 /** Knows which logs are followed: those with a stored position, then those that discovery finds. */
@@ -24,7 +26,8 @@ export class LogRegistry {
   private readonly directories = new Directories();
   private readonly claims: Claims = new Map();
   private readonly livePaths = new Set<string>();
-  private openProblems: string[] = [];
+  private readonly followers = new Map<string, Follower>();
+  private openProblems: Problem[] = [];
 
   constructor(options: TailOptions, context: InputContext, firstUseMs: number) {
     this.options = options;
@@ -39,13 +42,15 @@ export class LogRegistry {
     return [
       ...this.discovery.problems,
       ...this.openProblems,
-      ...logs.flatMap(({ problem }) => problem?.message ?? []),
-    ];
+      ...logs.flatMap(({ problem }) => problem ?? []),
+    ].map(({ message }) => message);
   }
 
   /** A log's live file may be missing while its rotations still hold unread lines, so no glob would find it. */
   restore(): void {
-    for (const [key, { path }] of this.context.savedPositions<TailPosition>(this.keyPrefix)) {
+    const saved = this.context.savedPositions<TailPosition>(this.keyPrefix);
+    for (const key of numberedLast(saved.keys())) {
+      const { path } = saved.get(key)!;
       const livePath = key.slice(this.keyPrefix.length);
       if (this.discovery.matches(path)) this.reportingProblems(path, () => this.follow(path, livePath));
       else if (!existsSync(dirname(livePath))) this.forgetUnmatched(path, livePath);
@@ -57,20 +62,22 @@ export class LogRegistry {
     const paths = this.discovery.scan();
     const added: TailedSource[] = [];
     this.openProblems = [];
-    for (const path of paths) {
+    for (const path of numberedLast(paths)) {
       if (this.livePaths.has(path)) continue;
       this.reportingProblems(path, () => {
         const matchedPath = this.livePathOf(path, paths);
-        const tailed = matchedPath && this.follow(matchedPath, realLivePath(matchedPath, path));
+        if (!matchedPath) return;
+        const livePath = realLivePath(matchedPath, path);
+        const tailed = !this.namesakeOf(livePath)?.numbered && this.follow(matchedPath, livePath);
         if (tailed) added.push(tailed);
       });
     }
     // A glob may match nothing, but a single run that was given a file's name cannot succeed without it.
     for (const { file } of this.context.once ? this.discovery.patterns : []) {
-      if (file && !existsSync(file) && !this.livePaths.has(file))
-        this.openProblems.push(`${file} does not exist`);
+      if (file) this.reportingProblems(file, () => this.requireRegularFile(file));
     }
-    for (const problem of [...this.discovery.problems, ...this.openProblems]) this.context.log.error(problem);
+    for (const { message, cause } of [...this.discovery.problems, ...this.openProblems])
+      this.context.log.error(message, cause);
     return added;
   }
 
@@ -80,6 +87,7 @@ export class LogRegistry {
       if (log.follower.step()) continue;
       tailed.logs.splice(tailed.logs.indexOf(log), 1);
       this.livePaths.delete(log.livePath);
+      this.followers.delete(log.livePath);
       this.directories.forget(dirname(log.livePath));
       log.follower.chain.close();
       log.cursor.forget();
@@ -97,9 +105,21 @@ export class LogRegistry {
     try {
       open();
     } catch (error) {
-      if (errorCode(error) !== 'ENOENT')
-        this.openProblems.push(`cannot read ${path}: ${errorMessage(error)}`);
+      if (errorCode(error) === 'ENOENT') this.openProblems.push(...misnamed(path));
+      else this.openProblems.push(problemOf(`cannot read ${path}`, error));
     }
+  }
+
+  private requireRegularFile(path: string): void {
+    const stats = statIfPresent(path);
+    if (stats ? stats.isFile() : this.livePaths.has(path)) return;
+    const message = `${path} ${stats ? 'is not a regular file' : 'does not exist'}`;
+    this.openProblems.push({ message, cause: message });
+  }
+
+  private namesakeOf(livePath: string): GenerationChain | undefined {
+    const name = parseNumberedName(basename(livePath));
+    return name && this.followers.get(join(dirname(livePath), name.liveName))?.chain;
   }
 
   /** A rotated file that a glob matches belongs to its live file's log; a half-written archive to none. */
@@ -116,6 +136,9 @@ export class LogRegistry {
 
   private follow(matchedPath: string, livePath: string): TailedSource | undefined {
     if (this.livePaths.has(livePath) || this.discovery.isExcluded(livePath)) return undefined;
+    // A file that is named is meant; only a glob strays onto the agent's own output.
+    if (isOwnOutput(livePath) && !this.discovery.patterns.some(({ file }) => file === matchedPath))
+      return undefined;
     const { options, context, directories, claims } = this;
     const skipTo =
       options.start_at === 'end' && existsSync(livePath)
@@ -123,7 +146,9 @@ export class LogRegistry {
         : undefined;
     const identity = identify(matchedPath, livePath, options.tag);
     const sourceKey = JSON.stringify(identity);
-    const tailed = this.sources.get(sourceKey) ?? new TailedSource(context.openSource(identity), context.log);
+    const tailed =
+      this.sources.get(sourceKey) ??
+      new TailedSource(context.openSource(identity), context.log, context.once);
     this.sources.set(sourceKey, tailed);
     this.livePaths.add(livePath);
     const { source } = tailed;
@@ -146,8 +171,10 @@ export class LogRegistry {
       directories,
       claims,
       wantsFromStart,
+      namesake: (): GenerationChain | undefined => this.namesakeOf(livePath),
     };
     const follower = new Follower(host, saved);
+    this.followers.set(livePath, follower);
     if (skipTo && !cursor.saved.some(Boolean)) follower.remember(saved[0]!);
     tailed.add({ livePath, follower, cursor } satisfies TailedLog);
     return tailed;
@@ -158,6 +185,13 @@ export class LogRegistry {
     source.openCursor(this.keyPrefix + livePath)?.forget();
     source.close();
   }
+}
+
+/** app.log comes before app.1.log, which may be one of its rotations. */
+function numberedLast(paths: Iterable<string>): string[] {
+  const groups: [string[], string[]] = [[], []];
+  for (const path of paths) groups[parseNumberedName(basename(path)) ? 1 : 0].push(path);
+  return groups.flat();
 }
 
 /** Links are followed to the real file, whose own directory is where rotation happens. */

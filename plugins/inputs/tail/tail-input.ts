@@ -26,6 +26,7 @@ export class TailInput implements Input {
   private pollDueAtMs = 0;
   private quietPolledAtMs = 0;
   private nextScanAtMs = 0;
+  private descriptorsFreed = false;
   private stopWatching: (() => void) | undefined;
   private finish: (() => void) | undefined;
 
@@ -156,13 +157,32 @@ export class TailInput implements Input {
     for (const tailed of this.turns) {
       this.turns.delete(tailed);
       if (tailed.source.paused) this.paused.add(tailed);
-      else if (tailed.step()) this.turns.add(tailed);
-      else if (this.context.once) tailed.source.flush();
+      else if (tailed.takeTurn(this.options.max_line_size)) this.turns.add(tailed);
+      else if (this.context.once) this.windUp(tailed);
       if (performance.now() >= endAtMs) break;
     }
+    if (this.turns.size === 0 && this.descriptorsFreed) this.retryStarved();
     if (this.turns.size > 0) return this.scheduleSlice();
     if (!this.context.once || this.paused.size > 0) return;
-    if (![...this.registry.sources.values()].some((tailed) => tailed.waiting)) this.stop();
+    const sources = [...this.registry.sources.values()];
+    if (sources.some((tailed) => tailed.waiting)) return;
+    for (const tailed of sources) for (const { problem } of tailed.starved) tailed.report(problem!);
+    this.stop();
+  }
+
+  private windUp(tailed: TailedSource): void {
+    tailed.source.flush();
+    if (tailed.closeFinished()) this.descriptorsFreed = true;
+  }
+
+  private retryStarved(): void {
+    this.descriptorsFreed = false;
+    for (const tailed of this.registry.sources.values()) {
+      for (const log of tailed.starved) {
+        tailed.retry(log);
+        this.turns.add(tailed);
+      }
+    }
   }
 }
 

@@ -13,6 +13,8 @@ import type { TailOptions } from './options.ts';
 
 /** Enough for a well-compressing block, and little enough to stay in the processor's cache. */
 const WINDOW_BYTES = 512 * 1024;
+/** Within a long line, so that the read that ends it brings little of the next. */
+const SHORT_WINDOW_BYTES = 64 * 1024;
 const LINE_PREFIX_ALLOWANCE_BYTES = 1024;
 /** JSON may spell one byte with six, and a Docker line cannot be decoded in parts. */
 const DOCKER_EXPANSION = 6;
@@ -23,6 +25,8 @@ export interface WindowRequest {
   readonly limit: number;
   /** Whether to take a last line that has no newline. */
   readonly takeUnterminated: boolean;
+  /** The size of the unfinished lines that the sink holds. */
+  readonly heldBytes: number;
 }
 
 interface Window {
@@ -46,7 +50,8 @@ export class WindowReader {
   read(generation: Generation, batch: RecordBatch, sink: EntrySink, request: WindowRequest): number {
     const { encoding, max_line_size: maxLineBytes } = this.options;
     const { offset } = generation.mark;
-    for (let wantedBytes = WINDOW_BYTES; ; wantedBytes *= 2) {
+    const firstBytes = request.heldBytes > SHORT_WINDOW_BYTES ? SHORT_WINDOW_BYTES : WINDOW_BYTES;
+    for (let wantedBytes = firstBytes; ; wantedBytes *= 2) {
       const window = this.fill(generation, batch, wantedBytes, request.limit);
       if (!window) return 0;
       const { bytes, start, atEnd } = window;

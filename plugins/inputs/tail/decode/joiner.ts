@@ -5,6 +5,7 @@ const CARRIAGE_RETURN = 0x0d;
 const STREAMS = [0, 1, 2] as const;
 const INITIAL_BYTES = 1024;
 const MAX_SPARE_ARENAS = 8;
+const MAX_IDLE_BYTES = 64 * 1024;
 
 /** An unfinished line as a position stores it: without its bytes, which are read again after a restart. */
 export interface UnfinishedLine {
@@ -17,7 +18,7 @@ export interface UnfinishedLine {
 }
 
 interface HeldLine<Origin> {
-  readonly text: ByteArena;
+  text: ByteArena;
   flags: number;
   parts: number;
   time: string;
@@ -40,6 +41,16 @@ function dropStart(text: ByteArena, bytes: number): void {
   text.length -= bytes;
 }
 
+function moveText(line: HeldLine<unknown>, target: ByteArena): void {
+  target.append(line.text.bytes, 0, line.text.length);
+  line.text = target;
+}
+
+function spare(text: ByteArena): void {
+  text.length = 0;
+  if (spareArenas.length < MAX_SPARE_ARENAS) spareArenas.push(text);
+}
+
 /** Joins each stream's pieces into lines, as bytes, and cuts lines that pass the limit into parts. */
 export class Joiner<Origin extends { progress: number }> {
   /** The place from which the entries now being added can be read again. */
@@ -54,6 +65,10 @@ export class Joiner<Origin extends { progress: number }> {
 
   constructor(maxLineBytes: number) {
     this.maxLineBytes = maxLineBytes;
+  }
+
+  get heldBytes(): number {
+    return this.held.reduce((sum, line) => sum + (line?.text.length ?? 0), 0);
   }
 
   add(batch: RecordBatch, entry: Entry): void {
@@ -72,6 +87,16 @@ export class Joiner<Origin extends { progress: number }> {
       );
     } else {
       batch.push(entry.timeStart, entry.timeEnd, entry.hour, logStart, logEnd, flags);
+    }
+  }
+
+  /** Before a wait: the start of a line must not keep the room that a long one needed. */
+  compact(): void {
+    for (const line of this.held) {
+      if (!line || line.text.bytes.length <= line.text.length * 2 + MAX_IDLE_BYTES) continue;
+      const roomy = line.text;
+      moveText(line, new ByteArena(roomy.length));
+      spare(roomy);
     }
   }
 
@@ -161,6 +186,9 @@ export class Joiner<Origin extends { progress: number }> {
   private hold(batch: RecordBatch, entry: Entry): void {
     const stream = entry.flags & RecordFlag.StreamMask;
     const line = this.lineOf(stream);
+    const neededBytes = line.text.length + entry.logEnd - entry.logStart;
+    if (neededBytes > line.text.bytes.length && neededBytes < (spareArenas.at(-1)?.bytes.length ?? 0))
+      moveText(line, spareArenas.pop()!);
     const { text } = line;
     if (text.length === 0) {
       line.flags = entry.flags;
@@ -228,9 +256,7 @@ export class Joiner<Origin extends { progress: number }> {
   }
 
   private release(stream: number): void {
-    const { text } = this.held[stream]!;
+    spare(this.held[stream]!.text);
     this.held[stream] = undefined;
-    text.length = 0;
-    if (spareArenas.length < MAX_SPARE_ARENAS) spareArenas.push(text);
   }
 }

@@ -2,7 +2,7 @@ import { readdirSync, type Dirent } from 'node:fs';
 import { join } from 'node:path';
 import { errorCode } from 'tailrace/plugin';
 import { statIfPresent, statusOfPath, type FileStatus } from './file-status.ts';
-import { parseRotatedName, type RotatedName } from './rotation-names.ts';
+import { parseNumberedName, parseRotatedName, type RotatedName } from './rotation-names.ts';
 
 /** File times advance in ticks, so a change within one tick of the last leaves the time as it was. */
 const FINE_TICK_MS = 20;
@@ -13,6 +13,7 @@ export class Listing {
   readonly directory: string;
   readonly entries: Dirent[];
   private rotated: Map<string, RotatedName[]> | undefined;
+  private numbered: Map<string, RotatedName[]> | undefined;
   private byInode: Map<FileStatus['inode'] | undefined, string> | undefined;
 
   constructor(directory: string, entries: Dirent[]) {
@@ -20,16 +21,15 @@ export class Listing {
     this.entries = entries;
   }
 
-  rotatedNamesOf(liveName: string): readonly RotatedName[] {
-    if (!this.rotated) {
-      this.rotated = new Map();
-      for (const { name } of this.entries) {
-        const parsed = parseRotatedName(name);
-        if (parsed && !this.rotated.get(parsed.liveName)?.push(parsed))
-          this.rotated.set(parsed.liveName, [parsed]);
-      }
-    }
-    return this.rotated.get(liveName) ?? [];
+  rotatedNamesOf(liveName: string, withNumbered: boolean): readonly RotatedName[] {
+    this.rotated ??= this.byLiveName(parseRotatedName);
+    const names = this.rotated.get(liveName) ?? [];
+    return withNumbered ? [...names, ...this.numberedNamesOf(liveName)] : names;
+  }
+
+  numberedNamesOf(liveName: string): readonly RotatedName[] {
+    this.numbered ??= this.byLiveName(parseNumberedName);
+    return this.numbered.get(liveName) ?? [];
   }
 
   pathOfInode(inode: FileStatus['inode']): string | undefined {
@@ -39,6 +39,15 @@ export class Listing {
         .map(({ name }) => [statusOfPath(join(this.directory, name))?.inode, join(this.directory, name)]),
     );
     return this.byInode.get(inode);
+  }
+
+  private byLiveName(parse: (name: string) => RotatedName | undefined): Map<string, RotatedName[]> {
+    const groups = new Map<string, RotatedName[]>();
+    for (const { name } of this.entries) {
+      const parsed = parse(name);
+      if (parsed && !groups.get(parsed.liveName)?.push(parsed)) groups.set(parsed.liveName, [parsed]);
+    }
+    return groups;
   }
 }
 

@@ -41,6 +41,14 @@ export function statusOfDescriptor(descriptor: number): FileStatus {
   return toStatus(fstatSync(descriptor), () => fstatSync(descriptor, { bigint: true }).ino);
 }
 
+/** Whether the path leads to the file behind standard output or standard error. */
+export function isOwnOutput(path: string): boolean {
+  const stats = statIfPresent(path);
+  return [1, 2]
+    .map((descriptor) => fstatSync(descriptor))
+    .some(({ dev, ino }) => dev === stats?.dev && ino === stats.ino);
+}
+
 export function hasChanged(before: FileStatus, after: FileStatus): boolean {
   return before.size !== after.size || before.mtimeMs !== after.mtimeMs;
 }

@@ -1,13 +1,17 @@
 import { basename, dirname } from 'node:path';
+import { errorCode } from 'tailrace/plugin';
+import { requireDescriptor } from './descriptors.ts';
 import type { Directories, Listing } from './directories.ts';
 import { hasChanged, statusOfPath, type FileStatus } from './file-status.ts';
-import { Generation, startMark, type Mark } from './generation.ts';
-import { Survey, UnsettledError, type Candidate } from './survey.ts';
+import { Generation, isFileOf, startMark, type Mark } from './generation.ts';
+import { Candidate, Survey, UnsettledError } from './survey.ts';
 
 /** The generation being read, and the one before it. */
 export interface Place {
   readonly at: Mark;
   readonly previous?: Mark;
+  /** The log has been seen to rotate to names like app.1.log. */
+  readonly numbered?: true;
 }
 
 /** Which generation each inode belongs to, so that a file that gains a second name is not read twice. */
@@ -18,6 +22,8 @@ export interface ChainHost {
   readonly claims: Claims;
   /** Whether a rotated file is to be read when the log has no position. */
   wantsFromStart(candidate: Candidate): boolean;
+  /** For a log named like app.1.log: the chain of app.log, if that is followed. */
+  namesake(): GenerationChain | undefined;
   gap(cause: string, lost?: { reason: string; bytes: number }): void;
 }
 
@@ -38,17 +44,22 @@ export class GenerationChain {
   /** The last survey failed or met a rotation, so there may be generations that are not in the queue. */
   unsettled = true;
   liveExists = false;
+  /** Names like app.1.log count as rotations only once a generation has turned up under one. */
+  numbered: true | undefined;
 
   private readonly livePath: string;
   private readonly host: ChainHost;
   private surveyedListing: Listing | undefined;
   private waitingForClaim = false;
+  /** Its name has turned out to be one of another log's rotations, so it only finishes what it has begun. */
+  private retired = false;
   /** When the log was known to be empty, if that is all that its position says. */
   private readonly emptyAtMs: number | undefined;
 
   constructor(livePath: string, host: ChainHost, place: Place | undefined) {
     this.livePath = livePath;
     this.host = host;
+    this.numbered = place?.numbered;
     if (place?.previous) {
       this.previous = this.claim(new Generation(place.previous));
       this.previous.finished = true;
@@ -73,14 +84,18 @@ export class GenerationChain {
   }
 
   get place(): Place | undefined {
-    const { current, previous } = this;
-    if (current && !current.empty) return { at: current.mark, previous: previous?.mark };
-    return previous && { at: previous.mark };
+    const { current, previous, numbered } = this;
+    if (current && !current.empty) return { at: current.mark, previous: previous?.mark, numbered };
+    return previous && { at: previous.mark, numbered };
   }
 
   /** Whether any generation is still on disk, so that the position must be kept. */
   get anythingOnDisk(): boolean {
-    return this.liveExists || !!this.surveyedListing?.rotatedNamesOf(basename(this.livePath)).length;
+    if (this.retired) return false;
+    return (
+      this.liveExists ||
+      !!this.surveyedListing?.rotatedNamesOf(basename(this.livePath), !!this.numbered).length
+    );
   }
 
   poll(): void {
@@ -111,6 +126,11 @@ export class GenerationChain {
     this.previous = finished;
   }
 
+  /** Frees the descriptors but keeps the claims, so that no other log reads the same files again. */
+  closeFiles(): void {
+    for (const generation of this.known()) generation.detach();
+  }
+
   close(): void {
     for (const generation of this.known()) this.release(generation);
   }
@@ -121,19 +141,83 @@ export class GenerationChain {
 
   private survey(): void {
     this.unsettled = true;
-    let survey: Survey | undefined;
+    const surveys: Survey[] = [];
+    const take = (livePath: string, withNumbered: boolean): Survey => {
+      surveys.push(new Survey(this.host.directories, livePath, withNumbered));
+      return surveys.at(-1)!;
+    };
     try {
-      survey = new Survey(this.host.directories, this.livePath);
+      if (!this.known().some(({ file }) => file)) requireDescriptor('new log');
+      let survey = take(this.livePath, !!this.numbered);
+      const live = survey.candidates.find((candidate) => candidate.live);
       this.noticeDeletions();
-      this.extendFrom(survey);
+      if (!this.numbered && this.hasLeftUsualNames(survey)) {
+        const wider = take(this.livePath, true);
+        this.noticeDeletions();
+        if (this.isUnderNumberedName(wider)) [this.numbered, survey] = [true, wider];
+      }
+      const namesake = isFileOf(this.queue.at(-1)?.mark, live?.status) ? undefined : this.polledNamesake();
+      this.retired = !!namesake?.numbered;
+      if (namesake?.numbered) this.keepUpWith(take(namesake.livePath, true));
+      else if (namesake && live && this.isCopyOf(take(namesake.livePath, false), live))
+        this.waitingForClaim = true;
+      else this.extendFrom(survey);
       this.surveyedListing = survey.listing;
-      this.liveExists = survey.candidates.at(-1)?.live ?? false;
+      this.liveExists = !!live;
       this.unsettled = false;
     } catch (error) {
       if (!(error instanceof UnsettledError)) throw error;
     } finally {
-      survey?.close();
+      for (const survey of surveys) survey.close();
     }
+  }
+
+  private hasLeftUsualNames(survey: Survey): boolean {
+    if (survey.listing.numberedNamesOf(basename(this.livePath)).length === 0) return false;
+    const newest = this.known().findLast((generation) => !generation.empty);
+    return !!newest && !survey.locate(newest, survey.candidates);
+  }
+
+  private isUnderNumberedName(survey: Survey): boolean {
+    const newest = this.known().findLast((generation) => !generation.empty)!;
+    const among = survey.candidates.filter((candidate) => {
+      const reader = this.host.claims.get(candidate.status.inode);
+      const taken = reader !== newest && isFileOf(reader?.mark, candidate.status) && !reader!.empty;
+      return !candidate.live && !taken && survey.mayStemFrom(newest.mark, candidate);
+    });
+    return !!survey.locate(newest, among);
+  }
+
+  /** app.log looks first, since a new file named app.1.log may be its own. */
+  private polledNamesake(): GenerationChain | undefined {
+    const namesake = this.host.namesake();
+    try {
+      namesake?.poll();
+    } catch (error) {
+      if (errorCode(error) === 'EMFILE') throw error;
+      // It reports its own problem, which must not hold this log up.
+      return namesake?.numbered && namesake;
+    }
+    if (namesake?.unsettled) throw new UnsettledError();
+    return namesake;
+  }
+
+  /** Until copytruncate truncates, nothing else shows that the copy is a rotation. */
+  private isCopyOf(namesake: Survey, { path, status }: Candidate): boolean {
+    const copy = new Candidate(path, status, false);
+    try {
+      return this.known().length === 0 && namesake.candidates.length > 0 && namesake.isCopyOfLive(copy);
+    } finally {
+      copy.close();
+    }
+  }
+
+  /** Finds the known generations among another log's rotations, and takes no new one. */
+  private keepUpWith(survey: Survey): void {
+    const found = this.locateKnown(survey);
+    for (const generation of this.known())
+      this.reconcile(generation, found.get(generation), survey.candidates);
+    this.waitingForClaim = false;
   }
 
   /** Must follow the listing: the archive of a file that was deleted just before it would pass for a new generation. */

@@ -26,6 +26,10 @@ export function startMark({ status, archive }: LogFile): Mark {
   };
 }
 
+export function isFileOf(mark: Mark | undefined, status: FileStatus | undefined): boolean {
+  return !!mark && mark.inode === status?.inode && mark.birthtimeMs === status.birthtimeMs;
+}
+
 /** One stretch of a log between two rotations. It outlives the file that held it, which a copy may replace. */
 export class Generation {
   mark: Mark;

@@ -1,6 +1,7 @@
 import { closeSync, constants, openSync, readSync } from 'node:fs';
 import { crc32 } from 'node:zlib';
 import { Archive } from './archive.ts';
+import { descriptors, requireDescriptor } from './descriptors.ts';
 import { statusOfDescriptor, type FileStatus } from './file-status.ts';
 
 export const HEAD_BYTES = 1024;
@@ -29,8 +30,10 @@ export class LogFile {
 
   constructor(path: string) {
     this.path = path;
+    requireDescriptor('file');
     // Without O_NONBLOCK, a FIFO put in the file's place would block the whole agent.
     this.descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    descriptors.open++;
     this.status = statusOfDescriptor(this.descriptor);
     this.archive = path.endsWith('.gz') ? new Archive(this.descriptor) : undefined;
   }
@@ -87,6 +90,7 @@ export class LogFile {
   }
 
   close(): void {
+    descriptors.open--;
     closeSync(this.descriptor);
   }
 }

@@ -9,6 +9,11 @@ const SCHEMES = [
   new RegExp(String.raw`^(?<stem>.+?)(?=\.(?:gz|bz2|xz|zst|lz4|zip))${ENDING}`),
 ];
 
+// logrotate's `extension` and `addextension`: app.1.log.
+const NUMBERED = new RegExp(
+  String.raw`^(?<stem>.+?)\.(?<number>\d{1,3})(?<extension>\.(?!(?:gz|bz2|xz|zst|lz4|zip|tmp)$)[a-z]+)${ENDING}`,
+);
+
 export interface RotatedName {
   readonly name: string;
   /** The name of the file that it would have been rotated from. */
@@ -22,8 +27,16 @@ export interface RotatedName {
   readonly infix: boolean;
 }
 
-export function parseRotatedName(name: string): RotatedName | undefined {
-  for (const scheme of SCHEMES) {
+/** A name like app.1.log, which is as likely to be a log of its own as a rotation of app.log. */
+export function parseNumberedName(name: string): RotatedName | undefined {
+  return parseRotatedName(name, [NUMBERED]);
+}
+
+export function parseRotatedName(
+  name: string,
+  schemes: readonly RegExp[] = SCHEMES,
+): RotatedName | undefined {
+  for (const scheme of schemes) {
     const { stem, number, date, extension, compression, temporary } = scheme.exec(name)?.groups ?? {};
     if (stem === undefined) continue;
     return {

@@ -2,7 +2,7 @@ import { basename, dirname, join } from 'node:path';
 import { errorCode, errorMessage } from 'tailrace/plugin';
 import type { Directories, Listing } from './directories.ts';
 import { statusOfPath, type FileStatus } from './file-status.ts';
-import type { Generation, Mark } from './generation.ts';
+import { isFileOf, type Generation, type Mark } from './generation.ts';
 import { HEAD_BYTES, LogFile, type Fingerprint } from './log-file.ts';
 import { finishedGenerations, oldestFirst } from './rotation-names.ts';
 
@@ -56,12 +56,14 @@ export class Candidate {
   }
 }
 
-function listCandidates(listing: Listing, livePath: string): Candidate[] {
-  const rotated = finishedGenerations(listing.rotatedNamesOf(basename(livePath))).flatMap((name) => {
-    const path = join(listing.directory, name.name);
-    const status = statusOfPath(path);
-    return status ? [{ name, mtimeMs: status.mtimeMs, candidate: new Candidate(path, status, false) }] : [];
-  });
+function listCandidates(listing: Listing, livePath: string, withNumbered: boolean): Candidate[] {
+  const rotated = finishedGenerations(listing.rotatedNamesOf(basename(livePath), withNumbered)).flatMap(
+    (name) => {
+      const path = join(listing.directory, name.name);
+      const status = statusOfPath(path);
+      return status ? [{ name, mtimeMs: status.mtimeMs, candidate: new Candidate(path, status, false) }] : [];
+    },
+  );
   const candidates = oldestFirst(rotated).map(({ candidate }) => candidate);
   const live = statusOfPath(livePath);
   return live ? [...candidates, new Candidate(livePath, live, true)] : candidates;
@@ -73,12 +75,12 @@ export class Survey {
   readonly candidates: Candidate[];
   private readonly strays: Candidate[] = [];
 
-  constructor(directories: Directories, livePath: string) {
+  constructor(directories: Directories, livePath: string, withNumbered: boolean) {
     const identify = (candidates: Candidate[]): string =>
       candidates.map(({ path, status }) => `${status.inode} ${path}`).join('\n');
-    const before = listCandidates(directories.list(dirname(livePath)), livePath);
+    const before = listCandidates(directories.list(dirname(livePath)), livePath, withNumbered);
     this.listing = directories.list(dirname(livePath));
-    this.candidates = listCandidates(this.listing, livePath);
+    this.candidates = listCandidates(this.listing, livePath, withNumbered);
     // A rename between two of the calls above could hide a generation, so two passes must agree.
     if (identify(before) !== identify(this.candidates)) throw new UnsettledError();
   }
@@ -95,6 +97,17 @@ export class Survey {
     const copy = findCopy(among, mark, fingerprint);
     if (!copy && !file && !generation.finished && among.some(isTooShortToTell)) throw new UnsettledError();
     return copy;
+  }
+
+  /** Whether rotating the marked generation can have made the file. A log that only begins alike fails this. */
+  mayStemFrom(mark: Mark, candidate: Candidate): boolean {
+    if (isFileOf(mark, candidate.status)) return true;
+    if (candidate.path.endsWith('.gz')) return candidate.status.mtimeMs >= mark.mtimeMs - MTIME_SLACK_MS;
+    // That leaves copytruncate, which keeps the live file, and whose copy is about as new as the last line.
+    const slackMs = mark.offset >= HEAD_BYTES ? MAX_COPY_TIME_MS : 0;
+    return (
+      isFileOf(mark, this.candidates.at(-1)!.status) && candidate.status.birthtimeMs >= mark.mtimeMs - slackMs
+    );
   }
 
   /** Finds a generation that was renamed to something that does not look rotated. */
