@@ -1,6 +1,5 @@
 import { PutObjectCommand, S3Client, type S3ServiceException } from '@aws-sdk/client-s3';
 import {
-  errorCode,
   RefusedError,
   RetryableError,
   type Chunk,
@@ -9,7 +8,8 @@ import {
   type Output,
 } from 'tailrace/plugin';
 import { AwsConnection } from '../../shared/aws/client-config.ts';
-import { credentialFailure, describeAwsError, protocolFailure } from '../../shared/aws/errors.ts';
+import { describeAwsError, explainAwsError } from '../../shared/aws/errors.ts';
+import { RenewableClient } from '../../shared/aws/renewable-client.ts';
 import { objectLayout, type ObjectLayout } from '../../shared/object-layout.ts';
 import type { S3Options } from './options.ts';
 
@@ -30,7 +30,7 @@ export class S3Output implements Output {
   private readonly log: Log;
   private readonly layout: ObjectLayout;
   private readonly connection: AwsConnection;
-  private client: Promise<S3Client> | undefined;
+  private readonly client = new RenewableClient(() => this.createClient());
 
   constructor(options: S3Options, log: Log) {
     this.options = options;
@@ -52,11 +52,8 @@ export class S3Output implements Output {
       SSEKMSKeyId: kmsKeyId,
       StorageClass: storageClass,
     });
-    // A credential lookup has no deadline of its own, and every later request would wait for it.
-    signal.addEventListener('abort', () => (this.client = undefined));
     try {
-      const client = await (this.client ??= this.createClient());
-      await client.send(command, { abortSignal: signal });
+      await this.client.use(signal, (client) => client.send(command, { abortSignal: signal }));
     } catch (error) {
       throw this.explain(error as S3ServiceException);
     }
@@ -86,12 +83,9 @@ export class S3Output implements Output {
         `bucket ${bucket} is in ${actualRegion}, not ${this.connection.region}; using that region`,
       );
       this.connection.region = actualRegion;
-      this.client = undefined;
+      this.client.renew();
       return new RetryableError(cause);
     }
-    const credentials = credentialFailure(error);
-    if (credentials || error.name === 'AccessDenied') this.client = undefined;
-    if (credentials) return credentials;
     if (error.name === 'NoSuchBucket') {
       return new RetryableError(`bucket ${bucket} does not exist`, 'Create it, or correct its name');
     }
@@ -101,16 +95,6 @@ export class S3Output implements Output {
         'Correct it: a name has 3 to 63 lower-case letters, digits, dots and dashes',
       );
     }
-    if (error.name === 'AccessDenied') {
-      const assume = roleArn ? `, and sts:AssumeRole on ${roleArn}` : '';
-      return new RetryableError(cause, `Allow the agent s3:PutObject on arn:aws:s3:::${bucket}/*${assume}`);
-    }
-    const protocol = protocolFailure(error);
-    if (protocol) return protocol;
-    const unreachable = error.$metadata?.httpStatusCode === undefined && errorCode(error) !== undefined;
-    return new RetryableError(
-      cause,
-      unreachable ? 'Check the endpoint, the region and the network' : undefined,
-    );
+    return explainAwsError(error, `s3:PutObject on arn:aws:s3:::${bucket}/*`, roleArn);
   }
 }

@@ -9,6 +9,8 @@ const CREDENTIAL_REMEDIES: Record<string, string> = {
   InvalidAccessKeyId: CHECK_KEYS,
   InvalidClientTokenId: CHECK_KEYS,
   SignatureDoesNotMatch: CHECK_KEYS,
+  UnrecognizedClientException: CHECK_KEYS,
+  InvalidSignatureException: `${CHECK_KEYS}, and the machine's clock`,
   ExpiredToken: RENEW,
   ExpiredTokenException: RENEW,
   InvalidToken: RENEW,
@@ -34,7 +36,7 @@ export function credentialFailure(error: Error): RetryableError | undefined {
 }
 
 /** OpenSSL's own words for an answer in plain HTTP name only its source files. */
-export function protocolFailure(error: Error): RetryableError | undefined {
+function protocolFailure(error: Error): RetryableError | undefined {
   if (!/wrong version number|packet length too long/.test(errorMessage(error))) return undefined;
   return new RetryableError(
     'the endpoint does not answer in TLS',
@@ -46,4 +48,29 @@ export function protocolFailure(error: Error): RetryableError | undefined {
 export function describeAwsError(error: Error): string {
   const message = errorMessage(error).split('\n')[0]!.replace(/\.$/, '');
   return ['Error', 'AggregateError'].includes(error.name) ? message : `${error.name}: ${message}`;
+}
+
+export function isAccessDenied(error: Error): boolean {
+  return ['AccessDenied', 'AccessDeniedException'].includes(error.name);
+}
+
+/** For the failures that all services share. `permission` is the action and resource that the call needs. */
+export function explainAwsError(
+  error: Error,
+  permission: string,
+  roleArn: string | undefined,
+): RetryableError {
+  const known = credentialFailure(error) ?? protocolFailure(error);
+  if (known) return known;
+  const cause = describeAwsError(error);
+  if (isAccessDenied(error)) {
+    const assume = roleArn ? `, and sts:AssumeRole on ${roleArn}` : '';
+    return new RetryableError(cause, `Allow the agent ${permission}${assume}`);
+  }
+  const { $metadata } = error as { $metadata?: { httpStatusCode?: number } };
+  const unreachable = $metadata?.httpStatusCode === undefined && errorCode(error) !== undefined;
+  return new RetryableError(
+    cause,
+    unreachable ? 'Check the endpoint, the region and the network' : undefined,
+  );
 }
