@@ -72,9 +72,10 @@ function optionSection(title: string, shape: z.ZodRawShape, introduction?: strin
 
 function pluginSections(list: (typeof LISTS)[number], noun: string): string[] {
   return plugins[list].map((plugin) => {
-    const interval =
-      'flushInterval' in plugin ? ` Its \`flush_interval\` is \`${plugin.flushInterval}\` by default.` : '';
-    return optionSection(`${noun} \`${plugin.type}\``, plugin.options, plugin.description + interval);
+    const defaults = Object.entries('defaults' in plugin ? plugin.defaults! : {})
+      .map(([name, value]) => ` Its \`${name}\` is \`${value}\` by default.`)
+      .join('');
+    return optionSection(`${noun} \`${plugin.type}\``, plugin.options, plugin.description + defaults);
   });
 }
 

@@ -62,7 +62,7 @@ export const stdoutOutput = defineOutput({
   type: 'stdout',
   description: 'Prints records. Each JSON line also names its source.',
   options: { format: choice(['json', 'raw']).prefault('json').describe("`raw` is the application's bytes.") },
-  flushInterval: '1s',
+  defaults: { flush_interval: '1s' },
   fromTarget: (target) => (['-', 'stdout', 'stdout://'].includes(target) ? {} : undefined),
   create: (options) => streamOutput(process.stdout, options.format),
 });

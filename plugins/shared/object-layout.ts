@@ -31,6 +31,8 @@ function segment(name: string): string {
   return shorten(escaped, MAX_SEGMENT_LENGTH) || '_';
 }
 
+const host = segment(hostname());
+
 /** Sources outside Kubernetes fill the same places, so one template serves all. */
 function sourceVariables(
   source: SourceIdentity,
@@ -44,15 +46,14 @@ function sourceVariables(
       container: segment(source.container),
     };
   }
-  const host = segment(source.host);
-  const onHost = { pod: host, uid: 'none', instance: host };
+  const instance = source.kind === 'tag' ? host : segment(source.host);
+  const onHost = { pod: instance, uid: 'none', instance };
+  if (source.kind === 'tag') return { namespace: 'forward', ...onHost, container: segment(source.tag) };
   if (source.kind === 'docker')
     return { namespace: 'docker', ...onHost, container: segment(source.containerId) };
   const path = source.path.split('/').filter(Boolean).map(segment).join('/');
   return { namespace: 'files', ...onHost, container: shorten(path, MAX_PATH_LENGTH) };
 }
-
-const host = segment(hostname());
 
 function variablesOf(
   chunk: Pick<Chunk, 'id' | 'source' | 'encoding' | 'hourStartMs'>,

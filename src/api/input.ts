@@ -24,13 +24,24 @@ export interface Cursor<P extends Position = Position> {
   forget(): void;
 }
 
-/** A container or a file: the unit of ordering, buffering, fairness and metrics. */
+/** Names a delivery from another agent: its chunk, and how many of that chunk's records have come with it. */
+export interface Receipt {
+  readonly id: string;
+  readonly records: number;
+}
+
+/** A container, a file or a tag: the unit of ordering, buffering, fairness and metrics. */
 export interface Source {
   readonly identity: SourceIdentity;
   /** While true, stop reading. The input's `resume` is called when that may have changed. */
   readonly paused: boolean;
   /** Returns nothing when another input already holds this cursor. */
   openCursor<P extends Position>(key: string): Cursor<P> | undefined;
+  /**
+   * Takes records that cannot be read again, and resolves once they would survive a crash.
+   * An output that already has the receipt does not get them twice. The batch may be reused at once.
+   */
+  receive(batch: RecordBatch, receipt?: Receipt): Promise<void>;
   /** Counts records that ship in an unusual form, or places where some may be missing. */
   countAnomaly(reason: string, count?: number): void;
   /** Counts bytes that will never be read. */
@@ -47,6 +58,8 @@ export interface InputContext {
   /** Directories that the agent itself writes to; reading them would make a loop. */
   readonly ownDirectories: readonly string[];
   openSource(identity: SourceIdentity): Source;
+  /** Counts a failure that belongs to no source, such as a peer's malformed message. */
+  countRejection(reason: string): void;
   /** The newest stored position of every cursor whose key starts with the prefix. */
   savedPositions<P extends Position>(keyPrefix: string): Map<string, P>;
   /** When this data directory first saw the key. */

@@ -145,3 +145,23 @@ export function httpUrl(): z.ZodType<string, string> {
     .refine((url) => /^https?:\/\//i.test(url) && URL.canParse(url), 'must be an http:// or https:// URL')
     .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), 'must not contain a user name or password');
 }
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+/** `host:port`. The host is loopback unless given, and the port may be left out if there is a usual one. */
+export function address(usualPort?: number): z.ZodType<Address, string> {
+  return text().transform((written, context) => {
+    const parts = written.trim().replace(/^\d+$/, ':$&');
+    const [matched, ipv6, name, port = usualPort] =
+      /^(?:\[([0-9a-f:.]+)\]|([\w.-]*))(?::(\d{1,5}))?$/i.exec(parts) ?? [];
+    if (matched && Number(port) <= 65535) return { host: ipv6 ?? (name || '127.0.0.1'), port: Number(port) };
+    context.addIssue({
+      code: 'custom',
+      message: `must be a host and a port, such as 127.0.0.1:${usualPort ?? 2020}`,
+    });
+    return z.NEVER;
+  });
+}

@@ -15,6 +15,25 @@ export interface Chunk {
   readonly records: number;
   /** A single gzip member. Its memory is reused once the write has settled or its signal has aborted. */
   readonly gzip: Buffer;
+  /**
+   * The same records as gzip members within the limits, cut between records and alike on every retry.
+   * A record that is too large alone comes as a piece of its own, which exceeds them.
+   */
+  split(limits: PieceLimits): Piece[];
+}
+
+export interface PieceLimits {
+  readonly gzipBytes?: number;
+  readonly rawBytes?: number;
+}
+
+export interface Piece {
+  /** It may share the chunk's memory. */
+  readonly gzip: Buffer;
+  readonly rawBytes: number;
+  /** The index in the chunk. */
+  readonly firstRecord: number;
+  readonly records: number;
 }
 
 /** Records that a destination will never take, by their index in the chunk. It has all the others. */
@@ -55,8 +74,8 @@ export interface OutputPlugin<Shape extends z.ZodRawShape = z.ZodRawShape> {
   readonly type: string;
   readonly description: string;
   readonly options: Shape;
-  /** Replaces the default `flush_interval` of 10s. */
-  readonly flushInterval?: string;
+  /** Replaces the engine's defaults for these options. */
+  readonly defaults?: { readonly flush_interval?: string; readonly max_in_flight?: number };
   /** Options for `--to`, or nothing when the target is not of this plugin's kind. */
   fromTarget?(target: string): Record<string, unknown> | undefined;
   /** What is wrong with options that are each valid alone, if anything. */

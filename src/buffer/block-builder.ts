@@ -19,10 +19,10 @@ export class BlockWorkspace {
 }
 
 function endOfRun(batch: RecordBatch, from: number): number {
-  const { hour, logStart, logEnd, count } = batch;
+  const { hour, count } = batch;
   let to = from;
   for (let bytes = 0; to < count && hour[to] === hour[from] && bytes < MAX_RUN_BYTES; to++) {
-    bytes += logEnd[to]! - logStart[to]! + RECORD_OVERHEAD_BYTES;
+    bytes += batch.contentBytes(to) + RECORD_OVERHEAD_BYTES;
   }
   return to;
 }

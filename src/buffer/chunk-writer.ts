@@ -35,6 +35,10 @@ export class ChunkWriter {
   private closing = false;
   private busy = false;
   private stopped = false;
+  /** Counts of the frames that were added, and of the first ones among them that are synced or sealed. */
+  private added = 0;
+  private completed = 0;
+  private waiter: { frames: number; resolve: () => void } | undefined;
   private retryTimer: NodeJS.Timeout | undefined;
 
   constructor(host: ChunkWriterHost) {
@@ -57,12 +61,22 @@ export class ChunkWriter {
 
   add(blocks: readonly Block[], positions: Positions): void {
     this.unwritten.push({ blocks, positions });
+    this.added++;
     this.advance();
   }
 
   request(action: 'sync' | 'seal'): void {
     if (this.requested !== 'seal') this.requested = action;
     this.advance();
+  }
+
+  /** Resolves when the action has covered every frame added so far. One caller may wait at a time. */
+  async complete(action: 'sync' | 'seal'): Promise<void> {
+    if (this.idle || (action === 'sync' && this.completed === this.added)) return;
+    await new Promise<void>((resolve) => {
+      this.waiter = { frames: this.added, resolve };
+      this.request(action);
+    });
   }
 
   stop(): void {
@@ -85,7 +99,7 @@ export class ChunkWriter {
     }
     const action = this.stalled ? undefined : this.requested;
     if (action) this.requested = undefined;
-    if (!this.chunk) return;
+    if (!this.chunk) return this.completeUpTo(this.added);
     if (action === 'seal') this.closing = true;
     if (this.closing || action === 'sync') void this.syncOrSeal(this.chunk);
   }
@@ -112,6 +126,7 @@ export class ChunkWriter {
 
   private async syncOrSeal(chunk: StoredChunk): Promise<void> {
     const sealing = this.closing;
+    const writtenFrames = this.added - this.unwritten.length;
     this.busy = true;
     try {
       await (sealing ? this.host.store.seal(chunk) : this.host.store.sync(chunk));
@@ -126,8 +141,16 @@ export class ChunkWriter {
       this.closing = false;
       this.host.sealed(chunk);
     }
+    if (sealing || this.host.store.durable) this.completeUpTo(writtenFrames);
     this.advance();
     this.host.progressed();
+  }
+
+  private completeUpTo(frames: number): void {
+    this.completed = frames;
+    if (!this.waiter || this.waiter.frames > frames) return;
+    this.waiter.resolve();
+    this.waiter = undefined;
   }
 
   private retryLater(error: unknown): void {

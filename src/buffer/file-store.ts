@@ -16,6 +16,8 @@ export class FileStore implements ChunkStore {
   private readonly suspect = new Set<string>();
   /** Chunks that have their sealed name while the directory's sync is outstanding. */
   private readonly renamed = new Set<string>();
+  /** Open chunks whose name is known to be on disk. */
+  private readonly named = new WeakSet<StoredChunk>();
 
   constructor(disk: Disk, directory: string) {
     this.disk = disk;
@@ -35,7 +37,8 @@ export class FileStore implements ChunkStore {
 
   async sync(chunk: StoredChunk): Promise<void> {
     await this.syncContent(chunk);
-    await this.syncDirectory();
+    if (!this.named.has(chunk)) await this.syncDirectory();
+    this.named.add(chunk);
   }
 
   async seal(chunk: StoredChunk): Promise<void> {

@@ -4,6 +4,7 @@ import { sumOf, type Block } from './block.ts';
 const HEADER = Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3]);
 const EMPTY_FINAL_BLOCK = Buffer.from([0x03, 0x00]);
 const TRAILER_BYTES = 8;
+export const GZIP_FRAMING_BYTES = HEADER.length + EMPTY_FINAL_BLOCK.length + TRAILER_BYTES;
 const CRC_POLYNOMIAL = 0xedb88320 | 0;
 
 /** The product of two polynomials modulo CRC-32's, with x⁰ in the top bit. */
@@ -35,8 +36,8 @@ function combineCrc(first: number, second: number, secondBytes: number): number 
  * so every block moves towards the start.
  */
 export function gzipMember(blocks: readonly Block[], target?: Buffer): Buffer {
-  const framingBytes = HEADER.length + EMPTY_FINAL_BLOCK.length + TRAILER_BYTES;
-  const member = target ?? Buffer.allocUnsafe(framingBytes + sumOf(blocks, (block) => block.deflated.length));
+  const member =
+    target ?? Buffer.allocUnsafe(GZIP_FRAMING_BYTES + sumOf(blocks, (block) => block.deflated.length));
   let length = HEADER.copy(member);
   let crc = 0;
   for (const block of blocks) {
@@ -47,4 +48,13 @@ export function gzipMember(blocks: readonly Block[], target?: Buffer): Buffer {
   length = member.writeUInt32LE(crc, length);
   length = member.writeUInt32LE(sumOf(blocks, (block) => block.rawBytes) % 2 ** 32, length);
   return member.subarray(0, length);
+}
+
+/** The blocks of a member as they lie in it, since building it in place has moved them. */
+export function blocksWithin(member: Buffer, blocks: readonly Block[]): Block[] {
+  let offset = HEADER.length;
+  return blocks.map((block) => ({
+    ...block,
+    deflated: member.subarray(offset, (offset += block.deflated.length)),
+  }));
 }

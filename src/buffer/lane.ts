@@ -1,7 +1,7 @@
-import type { Position } from '../api/input.ts';
 import type { RecordBatch } from '../records/batch.ts';
 import type { SourceIdentity } from '../records/identity.ts';
 import type { Positions } from '../storage/checkpoint.ts';
+import { groupCommit } from '../storage/group-commit.ts';
 import { BlockBuilder } from './block-builder.ts';
 import type { Block } from './block.ts';
 import { createdAtMs, sequenceOf } from './chunk-format.ts';
@@ -11,6 +11,8 @@ import type { OutputBuffer } from './output-buffer.ts';
 
 /** A chunk stays open through an outage for up to this long, so that the backlog is few large objects. */
 const MAX_HOLD_MS = 300_000;
+/** Senders wait this long for company, so that they share a block and a sync. */
+const SECURE_DELAY_MS = 10;
 const FILESYSTEM_BLOCK_BYTES = 4096;
 
 function footprintBytes(chunk: StoredChunk, storedBytes = chunk.storedBytes): number {
@@ -40,6 +42,8 @@ export class Lane {
   private flushTimer: NodeJS.Timeout | undefined;
   private heldOpen = false;
   private commitWaiters: (() => void)[] = [];
+  private secureGroup: (() => Promise<void>) | undefined;
+  private deliveryWaiter: { chunk: StoredChunk; resolve: () => void } | undefined;
 
   constructor(buffer: OutputBuffer, source: SourceIdentity, flushPhaseMs: number) {
     const { settings, services } = buffer;
@@ -82,7 +86,7 @@ export class Lane {
     return this.sealed && this.waiting.length === 0 && this.inFlight === 0;
   }
 
-  write(batch: RecordBatch, cursorKey: string, position: Position): void {
+  write(batch: RecordBatch, positions: Positions): void {
     const { overflow } = this.buffer.settings.buffer;
     if (overflow === 'drop_oldest') this.dropOldest();
     let blocks: Block[] = [];
@@ -93,7 +97,7 @@ export class Lane {
       blocks = this.builder.add(batch);
     }
     // Only now: an eviction during `add` stores the earlier records, and must store the earlier position.
-    (this.stagedPositions ??= {})[cursorKey] = position;
+    Object.assign((this.stagedPositions ??= {}), positions);
     if (blocks.length > 0) this.store(blocks);
     // A source that is over its share can make room only through sealed chunks.
     if (this.waiting.length === 0 && this.buffer.isOverShare(this)) this.writer.request('seal');
@@ -119,6 +123,12 @@ export class Lane {
   whenCommitted(callback: () => void): void {
     this.commitWaiters.push(callback);
     this.flush();
+  }
+
+  /** Resolves once all that was written would survive a crash: synced or, without a disk, delivered. */
+  secure(): Promise<void> {
+    this.secureGroup ??= groupCommit(() => this.secureNow(), SECURE_DELAY_MS);
+    return this.secureGroup();
   }
 
   /** Takes a chunk from an earlier run. */
@@ -150,6 +160,14 @@ export class Lane {
   stop(): void {
     clearTimeout(this.flushTimer);
     this.writer.stop();
+  }
+
+  private async secureNow(): Promise<void> {
+    this.store(this.builder.drain());
+    await this.writer.complete(this.buffer.store.durable ? 'sync' : 'seal');
+    const chunk = this.uncommitted.findLast((other) => other !== this.writer.openChunk);
+    if (chunk && !chunk.store.durable)
+      await new Promise<void>((resolve) => (this.deliveryWaiter = { chunk, resolve }));
   }
 
   private store(blocks: readonly Block[]): void {
@@ -207,6 +225,7 @@ export class Lane {
       const chunk = this.uncommitted.shift()!;
       chunk.commitTicket = this.buffer.commit(chunk.positions ?? {}, sequenceOf(chunk.id));
       chunk.positions = undefined;
+      if (this.deliveryWaiter?.chunk === chunk) this.deliveryWaiter.resolve();
     }
   }
 

@@ -13,6 +13,7 @@ import {
 } from '../buffer/inventory.ts';
 import { AREAS } from '../buffer/layout.ts';
 import { errorCode, UserError } from '../errors.ts';
+import { encodingNamed } from '../records/encodings.ts';
 import { checkFormat } from '../storage/data-directory.ts';
 import { harmless, printableLines } from '../terminal.ts';
 import { formatBytes, formatCount, formatTable } from './format.ts';
@@ -92,8 +93,10 @@ export async function printChunks(selection: Selection): Promise<number> {
   function* records(): Generator<Buffer | string> {
     for (const file of select(selection)) {
       const content = readChunkFile(file);
+      const { asLines } = encodingNamed(content?.frames[0]?.meta.encoding ?? '');
       for (const block of blocksOf(content?.frames ?? [])) {
-        yield process.stdout.isTTY ? printableLines(inflateBlock(block)) : inflateBlock(block);
+        const lines = asLines?.(inflateBlock(block)) ?? inflateBlock(block);
+        yield process.stdout.isTTY ? printableLines(lines) : lines;
       }
       const missing = missingRecords(file, content);
       if (missing === 0) continue;

@@ -1,9 +1,9 @@
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { z } from 'zod';
+import type { z } from 'zod';
 import type { FilterPlugin } from '../api/filter.ts';
 import type { InputPlugin } from '../api/input.ts';
-import { choice, duration, localPath, section, text, type OptionsOf } from '../api/options.ts';
+import { address, choice, duration, localPath, section, text, type OptionsOf } from '../api/options.ts';
 import type { OutputPlugin } from '../api/output.ts';
 import { bufferOptions } from '../buffer/options.ts';
 import { deliveryOptions } from '../delivery/options.ts';
@@ -22,14 +22,6 @@ export function stateDirectory(): string {
   return join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'tailrace');
 }
 
-const listenAddress = text().transform((written, context) => {
-  const match = /^(?:(?:\[([0-9a-f:.]+)\]|([^:\s]*)):)?(\d{1,5})$/i.exec(written.trim());
-  if (match && Number(match[3]) <= 65535)
-    return { host: match[1] ?? (match[2] || '127.0.0.1'), port: Number(match[3]) };
-  context.addIssue({ code: 'custom', message: 'must be a host and a port, such as 127.0.0.1:2020' });
-  return z.NEVER;
-});
-
 export const agentOptions = {
   data_dir: localPath()
     .optional()
@@ -43,7 +35,7 @@ export const agentOptions = {
       'How long to keep delivering after SIGTERM, SIGINT or SIGHUP. What is left waits for the next run.',
     ),
   http: section({
-    listen: listenAddress.describe('Serves /metrics and /healthz. A port alone listens on loopback.'),
+    listen: address().describe('Serves /metrics and /healthz. A port alone listens on loopback.'),
   }).optional(),
 };
 
@@ -74,11 +66,11 @@ export function entryOptions(
 ): z.ZodRawShape {
   if (list === 'inputs') return plugin.options;
   if (list === 'filters') return { ...filterOptions, ...plugin.options };
-  const { flushInterval } = plugin as OutputPlugin;
-  const flush_interval = flushInterval
-    ? outputOptions.flush_interval.prefault(flushInterval)
-    : outputOptions.flush_interval;
-  return { ...outputOptions, flush_interval, ...plugin.options };
+  const defaults = Object.entries((plugin as OutputPlugin).defaults ?? {}).map(([name, value]) => {
+    const option = outputOptions[name as keyof NonNullable<OutputPlugin['defaults']>];
+    return [name, option.prefault(value)] as const;
+  });
+  return { ...outputOptions, ...Object.fromEntries(defaults), ...plugin.options };
 }
 
 export interface Entry<Plugin, Options = unknown> {

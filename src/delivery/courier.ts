@@ -3,11 +3,12 @@ import { OutputClosedError, RefusedError, type Chunk, type Output, type Refusal 
 import { deflateBlock, type Block } from '../buffer/block.ts';
 import { blocksOf, summarise, type ChunkFrameMeta } from '../buffer/chunk-format.ts';
 import { unsettled, type StoredChunk } from '../buffer/chunk-store.ts';
-import { gzipMember } from '../buffer/gzip-member.ts';
+import { blocksWithin, gzipMember } from '../buffer/gzip-member.ts';
 import type { OutputBuffer } from '../buffer/output-buffer.ts';
+import { splitIntoPieces } from '../buffer/pieces.ts';
 import { errorMessage } from '../errors.ts';
 import { HOUR_MS } from '../records/batch.ts';
-import { splitRecords } from '../records/encoder.ts';
+import { encodingNamed } from '../records/encodings.ts';
 import type { SourceIdentity } from '../records/identity.ts';
 import { readFrames } from '../storage/frame.ts';
 import type { DeliveryOptions } from './options.ts';
@@ -64,13 +65,17 @@ export class Courier {
       const { records, rawBytes } = summarise(stored.id, hourBlocks);
       // The whole chunk may have arrived before it was damaged; the remains must not overwrite that.
       const suffix = damaged ? `-salvaged-${part}` : index > 0 ? `-${index}` : '';
+      const { encoding } = frames[0]!.meta;
+      const gzip = gzipMember(hourBlocks, hours.length === 1 && !damaged ? memory : undefined);
       const exhausted = await this.deliverHour(stored, {
         id: stored.id + suffix,
         source,
-        encoding: frames[0]!.meta.encoding,
+        encoding,
         hourStartMs: hour * HOUR_MS,
         records,
-        gzip: gzipMember(hourBlocks, hours.length === 1 && !damaged ? memory : undefined),
+        gzip,
+        split: (limits) =>
+          splitIntoPieces(gzip, blocksWithin(gzip, hourBlocks), limits, encodingNamed(encoding)),
       });
       failure ??= exhausted;
       (stored.settled ??= []).push({ part, records, rawBytes });
@@ -93,6 +98,9 @@ export class Courier {
     if (this.stopped) throw new Error('the agent is stopping');
     let refusal: Refusal | void;
     try {
+      if (encodingNamed(chunk.encoding).split !== this.output.encoding.split) {
+        throw new RefusedError(`it was buffered as ${chunk.encoding}, for an output of another type`);
+      }
       refusal = await this.writeWithDeadline(chunk);
     } catch (error) {
       if (error instanceof OutputClosedError) throw error;
@@ -145,7 +153,11 @@ export class Courier {
     let raw = gunzipSync(chunk.gzip);
     let { id, records } = chunk;
     if (only && only.size < records) {
-      raw = Buffer.concat(splitRecords(raw).filter((_, index) => only.has(index)));
+      raw = Buffer.concat(
+        encodingNamed(chunk.encoding)
+          .split(raw)
+          .filter((_, index) => only.has(index)),
+      );
       records = only.size;
       id = `${id}-r`;
     }

@@ -14,10 +14,11 @@ import { realDisk, type Disk } from '../storage/disk.ts';
 import { Counters } from '../telemetry/counters.ts';
 import type { Log } from '../telemetry/log.ts';
 import { Destination, type DestinationStatus } from './destination.ts';
+import { Receipts } from './receipts.ts';
 import { RoutedSource, type SourceServices } from './routed-source.ts';
 import { tagMatches } from './tag-match.ts';
 
-const REPLAY_CHECK_MS = 5000;
+const HOUSEKEEPING_MS = 5000;
 
 export interface PipelineEnvironment {
   readonly log: Log;
@@ -50,13 +51,15 @@ export class Pipeline {
     const onDiskError = (error: unknown): void => this.diskFailed(error);
     this.config = config;
     this.environment = environment;
+    const checkpoint = new Checkpoint(disk, config.dataDirectory, log, onDiskError);
     this.services = {
       log,
       disk,
       onDiskError,
       dataDirectory: config.dataDirectory,
       counters: this.counters,
-      checkpoint: new Checkpoint(disk, config.dataDirectory, log, onDiskError),
+      checkpoint,
+      receipts: new Receipts(checkpoint),
       workspace: new BlockWorkspace(),
       cursors: new Map(),
     };
@@ -68,10 +71,10 @@ export class Pipeline {
    */
   async run(): Promise<boolean> {
     const ended = new Promise<unknown>((resolve) => (this.end = resolve));
-    let replayTimer: NodeJS.Timeout | undefined;
+    let housekeeping: NodeJS.Timeout | undefined;
     try {
       await this.assemble();
-      replayTimer = setInterval(() => this.adoptReplayed(), REPLAY_CHECK_MS);
+      housekeeping = setInterval(() => this.keepHouse(), HOUSEKEEPING_MS);
       for (const { dispatcher } of this.destinations) dispatcher.start();
       this.state = 'reading';
       const reading = this.stopRequested ? [] : this.inputs.map((input) => input.run());
@@ -81,7 +84,7 @@ export class Pipeline {
       return this.destinations.every((destination) => destination.empty);
     } finally {
       this.state = 'ended';
-      clearInterval(replayTimer);
+      clearInterval(housekeeping);
       clearTimeout(this.graceTimer);
       clearImmediate(this.progressCheck);
       for (const input of this.inputs) input.stop();
@@ -151,6 +154,7 @@ export class Pipeline {
       once: this.environment.once,
       ownDirectories: [dataDirectory, ...this.destinations.flatMap(({ output }) => output.directory ?? [])],
       openSource: (identity) => this.openSource(identity),
+      countRejection: (reason) => this.counters.add('rejections', { reason }),
       firstUseMs: (key) => checkpoint.firstUseMs(key),
       savedPositions: <P extends Position>(keyPrefix: string) =>
         checkpoint.newestPositions(keyPrefix) as Map<string, P>,
@@ -184,7 +188,8 @@ export class Pipeline {
     });
   }
 
-  private adoptReplayed(): void {
+  private keepHouse(): void {
+    this.services.receipts.expire();
     for (const { buffer } of this.destinations) buffer.adoptReplayed().catch(this.services.onDiskError);
   }
 

@@ -1,12 +1,13 @@
 import type { Filter } from '../api/filter.ts';
-import type { Cursor, Position, Source } from '../api/input.ts';
+import type { Cursor, Position, Receipt, Source } from '../api/input.ts';
 import type { Lane } from '../buffer/lane.ts';
 import { errorMessage } from '../errors.ts';
 import type { RecordBatch } from '../records/batch.ts';
 import type { SourceIdentity } from '../records/identity.ts';
-import type { Checkpoint } from '../storage/checkpoint.ts';
+import type { Checkpoint, Positions } from '../storage/checkpoint.ts';
 import type { Counters } from '../telemetry/counters.ts';
 import type { Log } from '../telemetry/log.ts';
+import type { Receipts } from './receipts.ts';
 
 export interface Route {
   readonly output: string;
@@ -24,6 +25,7 @@ export interface SourceServices {
   readonly counters: Counters;
   readonly log: Log;
   readonly cursors: Map<string, CursorState>;
+  readonly receipts: Receipts;
 }
 
 function further(a: Position | undefined, b: Position | undefined): Position | undefined {
@@ -72,10 +74,24 @@ export class RoutedSource implements Source {
       write: (batch, position) => {
         state.lastWritten = position;
         const behind = this.routes.filter((_, index) => position.progress > (starts[index]?.progress ?? -1));
-        this.write(batch, behind, key, position);
+        this.write(
+          batch,
+          behind.map((route) => ({ ...route, positions: { [key]: position } })),
+        );
       },
       forget: () => this.forget(key, state),
     };
+  }
+
+  async receive(batch: RecordBatch, receipt?: Receipt): Promise<void> {
+    const lacking = this.routes.flatMap((route) => {
+      const positions = receipt ? this.services.receipts.admit(this.identity, route.output, receipt) : {};
+      return positions ? [{ ...route, positions }] : [];
+    });
+    if (lacking.length < this.routes.length) this.countAnomaly('resent', batch.count);
+    this.write(batch, lacking);
+    // An output that already had the records may not have synced them yet.
+    await Promise.all(this.routes.map(({ lane }) => lane.secure()));
   }
 
   countAnomaly(reason: string, count = 1): void {
@@ -95,7 +111,7 @@ export class RoutedSource implements Source {
     this.flush();
   }
 
-  private write(batch: RecordBatch, routes: readonly Route[], key: string, position: Position): void {
+  private write(batch: RecordBatch, routes: readonly (Route & { positions: Positions })[]): void {
     const { counters, log } = this.services;
     const { tag } = this.identity;
     const recordsRead = batch.count;
@@ -116,10 +132,10 @@ export class RoutedSource implements Source {
         );
       }
     }
-    for (const { output, lane } of routes) {
+    for (const { output, lane, positions } of routes) {
       counters.add('records_routed', { output }, recordsRead);
       counters.add('records_filtered', { output }, recordsRead - batch.count);
-      lane.write(batch, key, position);
+      lane.write(batch, positions);
     }
   }
 

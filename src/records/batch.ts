@@ -14,11 +14,26 @@ export const RecordFlag = {
   Malformed: 8,
   /** The line ended in CRLF; the CR is not part of the record's text. */
   CarriageReturn: 16,
+  /** A sender gave the time as a field of the record, which then goes on as one. */
+  TimeField: 32,
+  /** The record has no line, only fields. */
+  NoLog: 64,
+  /** `fieldsStart` and `fieldsEnd` apply. */
+  Fields: 128,
   PartShift: 8,
 } as const;
 
 const INITIAL_RECORDS = 4096;
-const COLUMNS = ['timeStart', 'timeEnd', 'hour', 'logStart', 'logEnd', 'flags'] as const;
+const COLUMNS = [
+  'timeStart',
+  'timeEnd',
+  'hour',
+  'logStart',
+  'logEnd',
+  'fieldsStart',
+  'fieldsEnd',
+  'flags',
+] as const;
 
 /** Many records of one source, as ranges of one buffer, so that no line needs an object or a string. */
 export class RecordBatch extends ByteArena {
@@ -31,6 +46,9 @@ export class RecordBatch extends ByteArena {
   /** The line without its terminator; any bytes. */
   logStart = new Int32Array(INITIAL_RECORDS);
   logEnd = new Int32Array(INITIAL_RECORDS);
+  /** Whatever else a sender's record held, as a MessagePack map with a 32-bit count. */
+  fieldsStart = new Int32Array(INITIAL_RECORDS);
+  fieldsEnd = new Int32Array(INITIAL_RECORDS);
   flags = new Int32Array(INITIAL_RECORDS);
 
   clear(): void {
@@ -54,6 +72,20 @@ export class RecordBatch extends ByteArena {
     this.logStart[index] = logStart;
     this.logEnd[index] = logEnd;
     this.flags[index] = flags;
+  }
+
+  /** Gives the last record its other fields. */
+  attachFields(start: number, end: number): void {
+    const index = this.count - 1;
+    this.fieldsStart[index] = start;
+    this.fieldsEnd[index] = end;
+    this.flags[index]! |= RecordFlag.Fields;
+  }
+
+  contentBytes(index: number): number {
+    const logBytes = this.logEnd[index]! - this.logStart[index]!;
+    if ((this.flags[index]! & RecordFlag.Fields) === 0) return logBytes;
+    return logBytes + this.fieldsEnd[index]! - this.fieldsStart[index]!;
   }
 
   logText(index: number): string {

@@ -38,3 +38,27 @@ export class ByteArena {
     return offset;
   }
 }
+
+/** Below this, copying by words beats a call into the runtime. */
+const NATIVE_COPY_BYTES = 768;
+
+/** Copies to room that has been reserved, and returns the offset after the copy. */
+export function copyBytes(
+  source: ByteArena,
+  start: number,
+  end: number,
+  target: ByteArena,
+  at: number,
+): number {
+  const length = end - start;
+  if (length >= NATIVE_COPY_BYTES) return at + source.bytes.copy(target.bytes, at, start, end);
+  const from = source.view;
+  const to = target.view;
+  for (let done = 0; done < length; done += 16) {
+    to.setInt32(at + done, from.getInt32(start + done, true), true);
+    to.setInt32(at + done + 4, from.getInt32(start + done + 4, true), true);
+    to.setInt32(at + done + 8, from.getInt32(start + done + 8, true), true);
+    to.setInt32(at + done + 12, from.getInt32(start + done + 12, true), true);
+  }
+  return at + length;
+}

@@ -12,6 +12,10 @@ export interface Encoding {
   readonly name: string;
   /** Called once per source, so that whatever is constant for it is serialised once. */
   encoderFor(source: SourceIdentity): Encoder;
+  /** Divides encoded bytes into their records. */
+  readonly split: (encoded: Buffer) => Buffer[];
+  /** For an encoding that is not lines of text: the same records as such. */
+  readonly asLines?: (encoded: Buffer) => Buffer;
 }
 
 /** Divides encoded bytes into their records, each of which ends in a newline. */

@@ -2,36 +2,23 @@ import { isUtf8 } from 'node:buffer';
 import { RecordFlag, type RecordBatch } from './batch.ts';
 import type { ByteArena } from './byte-arena.ts';
 import { splitRecords, type Encoder, type Encoding } from './encoder.ts';
-import type { SourceIdentity } from './identity.ts';
+import { identityFields } from './identity.ts';
 import { escapeJson, MAX_ESCAPE_BYTES } from './json-escape.ts';
+import { Literal } from './literal.ts';
+import { appendJsonFields } from './msgpack/to-json.ts';
 
 /** Field names, punctuation and marks. */
 const MAX_OVERHEAD_BYTES = 128;
-const MARK_FLAGS = ~(RecordFlag.StreamMask | RecordFlag.CarriageReturn);
-
-/** Constant text as words, since storing a few words is cheaper than a call to copy. */
-class Literal {
-  readonly length: number;
-  private readonly words: Int32Array;
-
-  constructor(text: string) {
-    this.length = Buffer.byteLength(text);
-    const padded = Buffer.alloc(Math.ceil(this.length / 4) * 4);
-    padded.write(text);
-    this.words = Int32Array.from({ length: padded.length / 4 }, (_, index) => padded.readInt32LE(index * 4));
-  }
-
-  writeTo(target: DataView, at: number): number {
-    const { words } = this;
-    for (let index = 0; index < words.length; index++) target.setInt32(at + index * 4, words[index]!, true);
-    return at + this.length;
-  }
-}
+/** Records with any of these take the longer way. */
+const UNUSUAL_FLAGS = ~(RecordFlag.StreamMask | RecordFlag.CarriageReturn | RecordFlag.TimeField);
 
 const BEFORE_TIME = new Literal('{"time":"');
 const BEFORE_LOG_BY_STREAM = ['', '"stream":"stdout",', '"stream":"stderr",'].map(
   (stream) => new Literal(`",${stream}"log":"`),
 );
+
+const LOG_KEY_BYTES = ',"log":"'.length;
+const QUOTE = 0x22;
 
 function marks(flags: number): string {
   const part = flags >>> RecordFlag.PartShift;
@@ -53,12 +40,17 @@ function replaceInvalidUtf8(out: ByteArena, start: number): number {
 }
 
 class JsonEncoder implements Encoder {
-  private readonly constantFields: string;
+  private readonly ending: Literal;
   private readonly afterLog: Literal;
+  /** Keys that a sender's own fields must not repeat. */
+  private readonly reservedKeys: Buffer[];
 
-  constructor(constantFields: string) {
-    this.constantFields = constantFields;
-    this.afterLog = new Literal(`"${constantFields}}\n`);
+  constructor(constantFields: object) {
+    const fields = JSON.stringify(constantFields).slice(1, -1);
+    const ending = `${fields && ','}${fields}}\n`;
+    this.ending = new Literal(ending);
+    this.afterLog = new Literal(`"${ending}`);
+    this.reservedKeys = ['time', ...Object.keys(constantFields)].map((key) => Buffer.from(key));
   }
 
   encode(batch: RecordBatch, from: number, to: number, out: ByteArena): number {
@@ -79,41 +71,35 @@ class JsonEncoder implements Encoder {
       }
       at = BEFORE_LOG_BY_STREAM[recordFlags & RecordFlag.StreamMask]!.writeTo(target, at + timeLength);
       at = escapeJson(view, start, end, target, at);
-      out.length =
-        (recordFlags & MARK_FLAGS) === 0
-          ? afterLog.writeTo(target, at)
-          : at + out.bytes.write(`"${marks(recordFlags)}${this.constantFields}}\n`, at);
+      if ((recordFlags & UNUSUAL_FLAGS) === 0) out.length = afterLog.writeTo(target, at);
+      else this.endUnusualRecord(batch, index, out, at);
     }
     return replaceInvalidUtf8(out, outStart);
   }
-}
 
-function identityFields(source: SourceIdentity): object {
-  switch (source.kind) {
-    case 'kubernetes':
-      return {
-        kubernetes: {
-          namespace_name: source.namespace,
-          pod_name: source.pod,
-          pod_id: source.uid,
-          container_name: source.container,
-        },
-      };
-    case 'docker':
-      return { host: source.host, container_id: source.containerId };
-    case 'file':
-      return { host: source.host, path: source.path };
+  private endUnusualRecord(batch: RecordBatch, index: number, out: ByteArena, afterLog: number): void {
+    const flags = batch.flags[index]!;
+    out.bytes[afterLog] = QUOTE;
+    out.length = flags & RecordFlag.NoLog ? afterLog - LOG_KEY_BYTES : afterLog + 1;
+    const markText = marks(flags);
+    if (markText !== '') out.appendText(markText);
+    if (flags & RecordFlag.Fields) appendJsonFields(batch, batch.fieldsStart[index]!, out, this.reservedKeys);
+    out.reserve(this.ending.length);
+    out.length = this.ending.writeTo(out.view, out.length);
   }
 }
 
-const anonymousEncoder = new JsonEncoder('');
+const anonymousEncoder = new JsonEncoder({});
 
 /** JSON lines for destinations whose keys name the source. */
-export const jsonEncoding: Encoding = { name: 'json', encoderFor: () => anonymousEncoder };
+export const jsonEncoding: Encoding = {
+  name: 'json',
+  encoderFor: () => anonymousEncoder,
+  split: splitRecords,
+};
 
 /** JSON lines in which every record names its source. */
 export const jsonWithIdentityEncoding: Encoding = {
-  name: 'json',
-  encoderFor: (source) =>
-    new JsonEncoder(`,${JSON.stringify({ tag: source.tag, ...identityFields(source) }).slice(1, -1)}`),
+  ...jsonEncoding,
+  encoderFor: (source) => new JsonEncoder({ tag: source.tag, ...identityFields(source) }),
 };

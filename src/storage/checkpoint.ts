@@ -22,6 +22,8 @@ const SLOTS = ['positions.a', 'positions.b'] as const;
 const SEED = 'positions';
 const PADDING_BYTES = 16 * 1024;
 const SAVE_DELAY_MS = 1000;
+/** A large checkpoint is saved less often, so that its cost does not grow with the number of sources. */
+const SAVED_BYTES_PER_MS = 1000;
 
 function later(a: Position, b: Position): Position {
   return a.progress >= b.progress ? a : b;
@@ -154,10 +156,13 @@ export class Checkpoint {
 
   private saveLater(): void {
     if (!this.writable) return;
-    this.timer ??= setTimeout(() => {
-      this.timer = undefined;
-      void this.save();
-    }, SAVE_DELAY_MS);
+    this.timer ??= setTimeout(
+      () => {
+        this.timer = undefined;
+        void this.save();
+      },
+      Math.max(SAVE_DELAY_MS, this.slotBytes[0]! / SAVED_BYTES_PER_MS),
+    );
   }
 
   private load(log: Log): Stored | undefined {

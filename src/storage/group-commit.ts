@@ -1,8 +1,9 @@
-/** Shares one run of a task among all who asked for it before that run began. */
-export function groupCommit(task: () => Promise<void>): () => Promise<void> {
+/** Shares one run of a task among all who asked for it before that run began. A delay lets more of them gather. */
+export function groupCommit(task: () => Promise<void>, delayMs = 0): () => Promise<void> {
   let last: Promise<void> = Promise.resolve();
   let next: Promise<void> | undefined;
-  const start = (): Promise<void> => {
+  const start = async (): Promise<void> => {
+    if (delayMs > 0) await new Promise((resolve) => setTimeout(resolve, delayMs));
     next = undefined;
     return task();
   };

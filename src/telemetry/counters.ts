@@ -7,6 +7,10 @@ export const COUNTERS = {
   chunks_delivered: { labels: ['output'], help: 'Chunks that the destination has acknowledged.' },
   bytes_delivered: { labels: ['output'], help: 'Compressed bytes that the destination has acknowledged.' },
   retries: { labels: ['output'], help: 'Delivery attempts that failed and will be repeated.' },
+  rejections: {
+    labels: ['reason'],
+    help: 'Connections that a network input closed without taking their message.',
+  },
   disk_errors: { labels: [], help: 'Failed operations in the data directory.' },
   records_dropped: {
     labels: ['output', 'source', 'reason'],

@@ -7,7 +7,7 @@ import { parseDocker } from '../../plugins/inputs/tail/decode/docker.ts';
 import { Entry, type EntryParser } from '../../plugins/inputs/tail/decode/entry.ts';
 import { Joiner } from '../../plugins/inputs/tail/decode/joiner.ts';
 import { decodeLines, type OpenLine } from '../../plugins/inputs/tail/decode/lines.ts';
-import { TimestampReader } from '../../plugins/inputs/tail/decode/timestamp.ts';
+import { TimestampReader } from '../../src/records/timestamp.ts';
 import { oldestFirst, parseRotatedName } from '../../plugins/inputs/tail/files/rotation-names.ts';
 import { append, cri, docker, rawOf, recordsOf, Rig, setUp, TIME } from './rig.ts';
 

@@ -165,7 +165,8 @@ export class Rig {
         openCursor: ((key: string) => this.cursor(key, identity.tag)) as Source['openCursor'],
         countAnomaly: (reason, count = 1) => add(this.anomalies, reason, count),
         countSkippedBytes: (reason, bytes) => add(this.skippedBytes, reason, bytes),
-        flush() {},
+        receive: () => Promise.reject(new Error('tail can always read again')),
+      flush() {},
         close() {},
       }),
     };

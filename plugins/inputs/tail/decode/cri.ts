@@ -1,6 +1,5 @@
-import { Stream, type RecordBatch } from 'tailrace/plugin';
+import { Stream, TimestampReader, type RecordBatch } from 'tailrace/plugin';
 import type { Entry } from './entry.ts';
-import { TimestampReader } from './timestamp.ts';
 
 const SPACE = 0x20;
 const COLON = 0x3a;

@@ -1,6 +1,5 @@
-import { Stream, type RecordBatch } from 'tailrace/plugin';
+import { Stream, TimestampReader, type RecordBatch } from 'tailrace/plugin';
 import type { Entry } from './entry.ts';
-import { TimestampReader } from './timestamp.ts';
 
 const NEWLINE = 0x0a;
 const QUOTE = 0x22;

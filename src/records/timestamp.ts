@@ -1,4 +1,4 @@
-import { HOUR_MS } from 'tailrace/plugin';
+import { HOUR_MS } from './batch.ts';
 
 const SHORTEST = '2027-01-04T10:00:00Z'.length;
 const MINUTE_LENGTH = '2027-01-04T10:00'.length;
@@ -25,6 +25,7 @@ export class TimestampReader {
   hour = 0;
   private readonly minuteWords = new Int32Array(4);
   private zone = -1;
+  private minuteStartSeconds = 0;
 
   /** Returns the offset after the time that starts here, or -1 if there is none. */
   read(bytes: Buffer, view: DataView, start: number, limit: number): number {
@@ -57,11 +58,27 @@ export class TimestampReader {
     return known || this.learnMinute(bytes, start, bytes.toString('latin1', zoneStart, at), zone) ? at : -1;
   }
 
+  /** Whole seconds since the epoch of the last time read, which started here. */
+  seconds(bytes: Buffer, start: number): number {
+    const at = start + MINUTE_LENGTH + 1;
+    return this.minuteStartSeconds + (bytes[at]! - ZERO) * 10 + (bytes[at + 1]! - ZERO);
+  }
+
+  nanoseconds(bytes: Buffer, start: number): number {
+    let at = start + SHORTEST - 1;
+    if (bytes[at++] !== DOT) return 0;
+    let value = 0;
+    for (let digits = 0; digits < 9; digits++)
+      value = (value * 10 + (isDigit(bytes[at]) ? bytes[at++]! - ZERO : 0)) | 0;
+    return value;
+  }
+
   private learnMinute(bytes: Buffer, start: number, zoneText: string, zone: number): boolean {
     const minute = `${bytes.toString('latin1', start, start + MINUTE_LENGTH)}:00${zoneText}`;
     const timeMs = /^\d{4}-\d\d-\d\dT\d\d:\d\d:00(Z|[+-]\d\d:\d\d)$/.test(minute) ? Date.parse(minute) : NaN;
     if (Number.isNaN(timeMs)) return false;
     this.hour = Math.floor(timeMs / HOUR_MS);
+    this.minuteStartSeconds = timeMs / 1000;
     this.zone = zone;
     for (let index = 0; index < 4; index++) this.minuteWords[index] = bytes.readInt32LE(start + index * 4);
     return true;
