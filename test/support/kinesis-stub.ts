@@ -18,8 +18,8 @@ export interface StubRequest {
   records: StubRecord[];
 }
 
-/** An error for the whole request, a body to answer with instead, or no answer at all. */
-export type RequestFault = { code: string; message?: string; status?: number } | { body: string } | 'hang';
+/** An error for the whole request, or a body to answer with instead. */
+export type RequestFault = { code: string; message?: string; status?: number } | { body: string };
 
 /** Takes PutRecords calls, and refuses the requests or the records that a test tells it to. */
 export async function startKinesisStub({ shards = 8 } = {}) {
@@ -43,7 +43,6 @@ export async function startKinesisStub({ shards = 8 } = {}) {
     const request = { headers, stream, records };
     stub.requests.push(request);
     const fault = stub.requestFault(request);
-    if (fault === 'hang') return undefined;
     if (fault && 'body' in fault) return { status: 200, body: fault.body };
     if (fault) {
       const { code, message = 'injected', status = 400 } = fault;
@@ -62,8 +61,8 @@ export async function startKinesisStub({ shards = 8 } = {}) {
     text(request).then(
       (body) => {
         const reply = answer(request.headers, body);
-        if (reply)
-          response.writeHead(reply.status, { 'content-type': 'application/x-amz-json-1.1' }).end(reply.body);
+
+        response.writeHead(reply.status, { 'content-type': 'application/x-amz-json-1.1' }).end(reply.body);
       },
       () => response.destroy(),
     );

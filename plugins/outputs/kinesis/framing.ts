@@ -5,7 +5,7 @@ import type { KinesisOptions } from './options.ts';
 import type { PartitionKeys } from './partition-keys.ts';
 
 /** A shard takes 1 MB a second, so records near the limit would load shards in bursts that get throttled. */
-const BATCH_BYTES = 256 * 1024;
+export const BATCH_BYTES = 256 * 1024;
 /** A chunk is inflated this much at a time, as requests have room. */
 const INFLATE_BYTES = 1024 * 1024;
 

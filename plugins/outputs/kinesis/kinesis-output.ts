@@ -14,7 +14,7 @@ import {
 import { AwsConnection } from '../../shared/aws/client-config.ts';
 import { RenewableClient } from '../../shared/aws/renewable-client.ts';
 import { blameEntries, entryFailure, requestFailure, THROTTLED } from './failures.ts';
-import { FRAMINGS, type Framing, type KinesisEntry } from './framing.ts';
+import { BATCH_BYTES, FRAMINGS, type Framing, type KinesisEntry } from './framing.ts';
 import { parseStream, type KinesisOptions, type StreamAddress } from './options.ts';
 import { partitionKeys } from './partition-keys.ts';
 import { createKinesisClient, putRecords } from './put-records.ts';
@@ -24,10 +24,12 @@ const REQUEST_RECORDS = 500;
 /** Kinesis takes 10 MiB, but larger requests would only cost memory. In base64 this stays below 4 MiB. */
 const REQUEST_BYTES = 3_000_000;
 const REQUESTS_IN_FLIGHT = 8;
-const OPEN_BATCHES_PER_CHUNK = 16;
+/** How much of a chunk may be inflated and still await acceptance. */
+const OPEN_BATCH_BYTES = 4 * 1024 * 1024;
 
 function packerLimits(options: KinesisOptions, { batches }: Framing): PackerLimits {
-  const spread = batches ? OPEN_BATCHES_PER_CHUNK : REQUEST_RECORDS * REQUESTS_IN_FLIGHT;
+  const batchBytes = Math.min(BATCH_BYTES, options.max_record_size);
+  const spread = batches ? Math.floor(OPEN_BATCH_BYTES / batchBytes) : REQUEST_RECORDS * REQUESTS_IN_FLIGHT;
   // Batches that go one at a time stay in order and still fill a shard; single lines would not fill it.
   const onOneShard = batches ? 1 : REQUEST_RECORDS;
   return {
