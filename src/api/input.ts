@@ -87,6 +87,8 @@ export interface InputPlugin<Shape extends z.ZodRawShape = z.ZodRawShape> {
   readonly type: string;
   readonly description: string;
   readonly options: Shape;
+  /** What is wrong with options that are each valid alone, if anything. */
+  conflict?(options: OptionsOf<Shape>): string | undefined;
   create(options: OptionsOf<Shape>, context: InputContext): Input | Promise<Input>;
 }
 

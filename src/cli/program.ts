@@ -75,7 +75,10 @@ export async function runProgram(argv: readonly string[], plugins: PluginRegistr
     .description('ship logs, as a configuration file says or from PATHs to one target')
     .argument('[path...]', 'log files or globs (quote them, so that new files are found)')
     .option(...CONFIG_FLAG)
-    .option('--to <url>', 's3://BUCKET/PREFIX, a directory, or - for standard output')
+    .option(
+      '--to <url>',
+      's3://BUCKET/PREFIX, kinesis://STREAM, forward://HOST:PORT, a directory, or - for standard output',
+    )
     .option('--format <format>', 'with --to: json (the default) or raw')
     .option(...DATA_DIR_FLAG)
     .option('--once', 'ship what is there now; exit 0 only if all of it is delivered')

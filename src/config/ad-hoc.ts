@@ -11,7 +11,7 @@ export interface AdHocRun {
 }
 
 const TARGETS =
-  '--to takes s3://BUCKET/PREFIX, a directory (out, ./a:b or file:///srv/out), or - for standard output';
+  '--to takes s3://BUCKET/PREFIX, kinesis://STREAM, forward://HOST:PORT, a directory (out, ./a:b or file:///srv/out), or - for standard output';
 
 /** The configuration that `run PATH… --to URL` stands for. */
 export function adHocConfig({ paths, to, format }: AdHocRun, registry: PluginRegistry): Config {

@@ -157,6 +157,7 @@ export class Rig {
       log: { warn: note, error: note, info: note } as unknown as InputContext['log'],
       once: false,
       ownDirectories: [],
+      countRejection: note,
       firstUseMs: async () => this.firstUseMs,
       savedPositions: () => new Map(stored) as Map<string, never>,
       openSource: (identity) => ({
