@@ -8,6 +8,7 @@ export interface Floor {
 }
 
 export const FOUR_TIMES_THE_THROUGHPUT = ofRatio('linesPerCpuSecond', '≥ 4x', (ratio) => ratio >= 4);
+export const THREE_TIMES_THE_THROUGHPUT = ofRatio('linesPerCpuSecond', '≥ 3x', (ratio) => ratio >= 3);
 export const NO_MORE_BYTES = ofRatio('bytesPerLine', '≤ 1x', (ratio) => ratio <= 1);
 export const HALF_THE_CPU = ofRatio('cores', '≤ 0.5x', (ratio) => ratio <= 0.5);
 export const PROMPT_DELIVERY: Floor = {
@@ -16,6 +17,7 @@ export const PROMPT_DELIVERY: Floor = {
   holds: (ours) => ours <= 12,
 };
 export const SMALL_RSS: Floor = { metric: 'peakRssMib', title: '≤ 128', holds: (ours) => ours <= 128 };
+export const AGGREGATOR_RSS: Floor = { metric: 'peakRssMib', title: '≤ 256', holds: (ours) => ours <= 256 };
 export const QUIET_WHEN_IDLE: Floor = {
   metric: 'idleCorePercent',
   title: '< 0.5',

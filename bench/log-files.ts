@@ -2,7 +2,9 @@ import { closeSync, mkdirSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { frameLine, type LogFormat } from '../test/support/framing.ts';
 import { containerLogPath } from '../test/support/log-writer.ts';
+import type { TailInput } from './agents/agent.ts';
 import { Ledger } from './ledger.ts';
+import type { Origin } from './origin.ts';
 import { containerIdentity, sourceMark } from './source-names.ts';
 
 interface Layout {
@@ -10,6 +12,8 @@ interface Layout {
   /** Relative to the root; its first segment belongs to this source alone. */
   pathOf(sourceIndex: number): string;
 }
+
+type LogFileOptions = Partial<Pick<TailInput, 'format' | 'isWrittenLineByLine'>>;
 
 export const KUBELET_GLOB = '*/*/*.log';
 
@@ -32,20 +36,18 @@ const LAYOUTS: Record<LogFormat, Layout> = {
 };
 
 /** A directory of log files laid out as their format's runtime would, and a ledger of what they hold. */
-export class LogFiles {
+export class LogFiles implements Origin {
   readonly ledger = new Ledger();
-  readonly format: LogFormat;
-  readonly glob: string;
+  readonly input: TailInput;
   private readonly root: string;
   private readonly layout: Layout;
   private readonly descriptors = new Map<number, number>();
 
   /** Starts from an empty directory. */
-  constructor(root: string, format: LogFormat = 'cri') {
+  constructor(root: string, { format = 'cri', isWrittenLineByLine = false }: LogFileOptions = {}) {
     this.root = root;
-    this.format = format;
     this.layout = LAYOUTS[format];
-    this.glob = join(root, this.layout.glob);
+    this.input = { type: 'tail', glob: join(root, this.layout.glob), format, isWrittenLineByLine };
     rmSync(root, { recursive: true, force: true });
     mkdirSync(root, { recursive: true });
   }
@@ -54,7 +56,7 @@ export class LogFiles {
   append(sourceIndex: number, lines: string[], nextTimeMs?: () => number): void {
     const frames = lines.map((line) => {
       this.ledger.add(sourceIndex, line);
-      return frameLine(line, { format: this.format, timeMs: nextTimeMs?.() });
+      return frameLine(line, { format: this.input.format, timeMs: nextTimeMs?.() });
     });
     writeFileSync(this.descriptors.get(sourceIndex) ?? this.open(sourceIndex), Buffer.concat(frames));
   }

@@ -5,6 +5,8 @@ export const METRICS = {
   linesPerCpuSecond: { title: 'lines per CPU-second', decimals: 0 },
   cpuMicrosecondsPerLine: { title: 'CPU per line, µs', decimals: 2 },
   bytesPerLine: { title: 'bytes sent per line', decimals: 1 },
+  recordsPerThousandLines: { title: 'records per 1,000 lines', decimals: 2 },
+  shards: { title: 'shards for 30,000 lines/s', decimals: 0 },
   cores: { title: 'cores, with start-up and drain', decimals: 3 },
   warmCores: { title: 'cores, once warm', decimals: 3 },
   idleCorePercent: { title: '% of a core', decimals: 2 },

@@ -5,18 +5,17 @@ import type { AgentProcess } from './agents/agent-process.ts';
 import type { Agent, Job } from './agents/agent.ts';
 import type { Delivery, Destination, Encoding, StartDestination } from './destinations/destination.ts';
 import { Ledger } from './ledger.ts';
-import type { LogFiles } from './log-files.ts';
+import type { Origin } from './origin.ts';
 import { Timeline, type Sample } from './timeline.ts';
 
 export interface TrialSetup {
   agent: Agent;
-  files: LogFiles;
+  origin: Origin;
   /** Where the agent's state directory is made. */
   directory: string;
   startDestination: StartDestination;
   /** `json` by default. */
   encoding?: Encoding;
-  isWrittenLineByLine?: boolean;
 }
 
 export const FLUSH_INTERVAL_SECONDS = 10;
@@ -27,7 +26,7 @@ const STALL_TIMEOUT_MS = 120_000;
 const QUOTED_DIFFERENCE_COUNT = 3;
 
 /**
- * One agent shipping one set of files. Every agent runs as the daemon that it is in production, and is
+ * One agent shipping the lines of one origin. Every agent runs as the daemon that it is in production, and is
  * measured from its start until its last line has arrived.
  */
 export class Trial {
@@ -45,10 +44,10 @@ export class Trial {
 
   /** Starts the destination and the agent, runs `body`, and cleans up however that ends. */
   static async run<Result>(setup: TrialSetup, body: (trial: Trial) => Promise<Result>): Promise<Result> {
-    const { files, encoding = 'json', isWrittenLineByLine = false } = setup;
+    const { origin, encoding = 'json' } = setup;
     const destination = await setup.startDestination(encoding);
     const job: Job = {
-      input: { type: 'tail', glob: files.glob, format: files.format, isWrittenLineByLine },
+      input: origin.input,
       destination: destination.address,
       encoding,
       flushIntervalSeconds: FLUSH_INTERVAL_SECONDS,
@@ -60,7 +59,7 @@ export class Trial {
     } finally {
       await trial.process.kill();
       await destination.stop();
-      files.close();
+      origin.close();
       rmSync(job.stateDirectory, { recursive: true });
     }
   }
@@ -80,7 +79,7 @@ export class Trial {
 
   /** Waits until as many lines have arrived as were written, and samples the agent at that moment. */
   async waitForDelivery(): Promise<Sample> {
-    const writtenCount = this.setup.files.ledger.lineCount;
+    const writtenCount = this.setup.origin.ledger.lineCount;
     let progress = { lineCount: 0, atMs: performance.now() };
     while (progress.lineCount < writtenCount) {
       await this.poll();
@@ -96,15 +95,15 @@ export class Trial {
   /** Stops the agent, then fails unless exactly the written lines arrived, each under its own source. */
   async verify(inspect?: (delivery: Delivery) => void): Promise<void> {
     await this.process.kill();
-    const { agent, files } = this.setup;
+    const { agent, origin } = this.setup;
     const received = new Ledger();
     for (const delivery of this.destination.deliveries()) {
       for (const line of delivery.lines) {
-        received.add(delivery.sourceIndex, agent.applicationLineOf?.(line, files.format) ?? line);
+        received.add(delivery.sourceIndex, agent.applicationLineOf?.(line, origin.input) ?? line);
       }
       inspect?.(delivery);
     }
-    const differences = files.ledger.differencesFrom(received);
+    const differences = origin.ledger.differencesFrom(received);
     if (differences.length > 0) {
       const examples = differences.slice(0, QUOTED_DIFFERENCE_COUNT).join('; ');
       throw this.process.failure(`${differences.length} sources differ: ${examples}`);

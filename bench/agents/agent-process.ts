@@ -7,17 +7,17 @@ import { readProcessUsage, type ProcessUsage } from './process-usage.ts';
 const QUOTED_LOG_CHARACTERS = 2000;
 const SHUTDOWN_TIMEOUT_MS = 60_000;
 
-/** One run of an agent's binary, with static keys, no other environment, and its output in `agent.log`. */
+/** One run of an agent's binary, with static keys, a bare environment, and its output in `agent.log`. */
 export class AgentProcess {
   private readonly logPath: string;
   private readonly child: ChildProcess;
   private readonly ended: Promise<void>;
   private ending: string | undefined;
 
-  constructor(command: string, args: string[], stateDirectory: string) {
+  constructor(command: string, args: string[], stateDirectory: string, extraEnv: NodeJS.ProcessEnv = {}) {
     this.logPath = join(stateDirectory, 'agent.log');
     const log = openSync(this.logPath, 'a');
-    const env = { PATH: process.env.PATH, HOME: stateDirectory, ...TEST_AWS_ENV };
+    const env = { PATH: process.env.PATH, HOME: stateDirectory, ...TEST_AWS_ENV, ...extraEnv };
     this.child = spawn(command, args, { stdio: ['ignore', log, log], env });
     closeSync(log);
 

@@ -1,7 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { ForwardAddress, KinesisAddress, S3Address } from '../destinations/destination.ts';
 import { AgentProcess } from './agent-process.ts';
-import type { Agent, Job } from './agent.ts';
+import type { Agent, Job, TailInput } from './agent.ts';
 
 type Section = Record<string, string | number | undefined>;
 
@@ -17,12 +18,13 @@ export function createFluentBit(binaryPath: string): Agent {
   return {
     name: 'Fluent Bit',
     start(job: Job): AgentProcess {
-      const sections = { SERVICE: service(job), INPUT: tailInput(job), OUTPUT: s3Output(job) };
+      const sections = { SERVICE: service(job), INPUT: inputOf(job), OUTPUT: outputOf(job) };
       const configPath = join(job.stateDirectory, 'fluent-bit.conf');
       writeFileSync(configPath, Object.entries(sections).map(formatSection).join('\n'));
       return new AgentProcess(binaryPath, ['-c', configPath], job.stateDirectory);
     },
-    applicationLineOf: (shipped, format) => (format === 'docker' ? shipped.replace(/\n$/, '') : shipped),
+    applicationLineOf: (shipped, input) =>
+      input.type === 'tail' && input.format === 'docker' ? shipped.replace(/\n$/, '') : shipped,
   };
 }
 
@@ -35,11 +37,38 @@ function service({ stateDirectory }: Job): Section {
   };
 }
 
-function tailInput({ input, stateDirectory }: Job): Section {
+function inputOf(job: Job): Section {
+  const { input } = job;
+  if (input.type === 'tail') return tailInput(input, job);
+  return {
+    name: 'forward',
+    listen: input.host,
+    port: input.port,
+    // Room for every sender to connect at once.
+    'net.backlog': 1024,
+    // It still acknowledges before syncing, which Tailrace does not.
+    'storage.type': 'filesystem',
+  };
+}
+
+function outputOf(job: Job): Section {
+  switch (job.destination.type) {
+    case 's3':
+      return s3Output(job.destination, job);
+    case 'forward':
+      return forwardOutput(job.destination);
+    case 'kinesis':
+      return kinesisOutput(job.destination);
+  }
+}
+
+function tailInput(input: TailInput, { destination, stateDirectory }: Job): Section {
   return {
     name: 'tail',
     path: input.glob,
     tag: 'logs.*',
+    // Kinesis has no key or tag to say where a line is from, so the record must.
+    path_key: destination.type === 'kinesis' ? 'file' : undefined,
     read_from_head: 'on',
     'multiline.parser': MULTILINE_PARSERS[input.format],
     db: join(stateDirectory, 'positions.db'),
@@ -56,7 +85,10 @@ function tailInput({ input, stateDirectory }: Job): Section {
   };
 }
 
-function s3Output({ input, destination, encoding, flushIntervalSeconds, stateDirectory }: Job): Section {
+function s3Output(
+  destination: S3Address,
+  { input, encoding, flushIntervalSeconds, stateDirectory }: Job,
+): Section {
   return {
     name: 's3',
     match: '*',
@@ -73,9 +105,36 @@ function s3Output({ input, destination, encoding, flushIntervalSeconds, stateDir
     workers: 0,
     preserve_data_ordering: 'off',
     // One time in each record, as in Tailrace's. Container records already carry the runtime's.
-    json_date_key: input.format === 'plain' ? 'time' : 'false',
+    json_date_key: input.type === 'tail' && input.format === 'plain' ? 'time' : 'false',
     json_date_format: 'iso8601',
     log_key: encoding === 'raw' ? 'log' : undefined,
+  };
+}
+
+function forwardOutput({ host, port }: ForwardAddress): Section {
+  return {
+    name: 'forward',
+    match: '*',
+    host,
+    port,
+    compress: 'gzip',
+    require_ack_response: 'on',
+    workers: 0,
+  };
+}
+
+function kinesisOutput({ host, port, caFile, stream, region, framing }: KinesisAddress): Section {
+  return {
+    name: 'kinesis_streams',
+    match: '*',
+    endpoint: host,
+    port,
+    'tls.ca_file': caFile,
+    stream,
+    region,
+    workers: 0,
+    // Its own way to put a gzip batch of lines in each record. By default it sends one plain line.
+    ...(framing === 'gzip' && { simple_aggregation: 'on', compression: 'gzip' }),
   };
 }
 

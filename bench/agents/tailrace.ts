@@ -13,14 +13,39 @@ export const tailrace: Agent = {
   start(job: Job): AgentProcess {
     const config = {
       data_dir: dataDirectoryOf(job),
-      inputs: [{ type: 'tail', paths: [job.input.glob] }],
-      outputs: [{ ...job.destination, format: job.encoding, flush_interval: `${job.flushIntervalSeconds}s` }],
+      inputs: [inputOf(job)],
+      outputs: [outputOf(job)],
     };
     const configPath = join(job.stateDirectory, 'tailrace.yaml');
     writeFileSync(configPath, stringify(config));
-    return new AgentProcess(process.execPath, [BUNDLE_PATH, 'run', '-c', configPath], job.stateDirectory);
+    const env = job.destination.type === 'kinesis' ? { NODE_EXTRA_CA_CERTS: job.destination.caFile } : {};
+    return new AgentProcess(
+      process.execPath,
+      [BUNDLE_PATH, 'run', '-c', configPath],
+      job.stateDirectory,
+      env,
+    );
   },
 };
+
+function inputOf({ input }: Job): object {
+  return input.type === 'tail'
+    ? { type: 'tail', paths: [input.glob] }
+    : { type: 'forward', listen: `${input.host}:${input.port}` };
+}
+
+function outputOf({ destination, encoding, flushIntervalSeconds }: Job): object {
+  switch (destination.type) {
+    case 's3':
+      return { ...destination, format: encoding, flush_interval: `${flushIntervalSeconds}s` };
+    case 'forward':
+      return { type: 'forward', servers: [`${destination.host}:${destination.port}`] };
+    case 'kinesis': {
+      const { host, port, stream, region, framing } = destination;
+      return { type: 'kinesis', endpoint: `https://${host}:${port}`, stream, region, framing };
+    }
+  }
+}
 
 export function dataDirectoryOf(job: Job): string {
   return join(job.stateDirectory, 'data');

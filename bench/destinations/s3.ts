@@ -9,17 +9,21 @@ export async function startS3Destination(encoding: Encoding): Promise<Destinatio
   const countedKeys = new Set<string>();
   let lineCount = 0;
 
+  function receivedLineCount(): number {
+    for (const [key, { body }] of stub.objects) {
+      if (countedKeys.has(key)) continue;
+      countedKeys.add(key);
+      lineCount += countGzippedLines(body);
+    }
+    return lineCount;
+  }
+
   return {
     address: { type: 's3', endpoint: stub.endpoint, region: TEST_REGION, bucket: 'logs' },
-    receivedLineCount(): number {
-      for (const [key, { body }] of stub.objects) {
-        if (countedKeys.has(key)) continue;
-        countedKeys.add(key);
-        lineCount += countGzippedLines(body);
-      }
-      return lineCount;
-    },
-    receivedBytes: () => stub.attempts.reduce((bytes, { body }) => bytes + body.length, 0),
+    receivedLineCount,
+    costs: () => ({
+      bytesPerLine: stub.attempts.reduce((bytes, { body }) => bytes + body.length, 0) / receivedLineCount(),
+    }),
     *deliveries(): Iterable<Delivery> {
       for (const { key, body, arrivalTimeMs } of stub.objects.values()) {
         const records = gunzipLines(body);

@@ -1,12 +1,17 @@
+import { startForwardDestination } from '../destinations/forward.ts';
+import { startKinesisDestination } from '../destinations/kinesis.ts';
 import { startS3Destination } from '../destinations/s3.ts';
 import {
+  AGGREGATOR_RSS,
   FOUR_TIMES_THE_THROUGHPUT,
   HALF_THE_CPU,
   NO_MORE_BYTES,
   PROMPT_DELIVERY,
   QUIET_WHEN_IDLE,
   SMALL_RSS,
+  THREE_TIMES_THE_THROUGHPUT,
 } from '../floors.ts';
+import { aggregator } from './aggregator.ts';
 import { backlog } from './backlog.ts';
 import { churn } from './churn.ts';
 import { idle } from './idle.ts';
@@ -120,7 +125,48 @@ const TAIL_TO_S3: Omit<Scenario, 'startDestination'>[] = [
   },
 ];
 
-export const SCENARIOS: Scenario[] = TAIL_TO_S3.map((scenario) => ({
-  ...scenario,
-  startDestination: startS3Destination,
-}));
+export const SCENARIOS: Scenario[] = [
+  ...TAIL_TO_S3.map((scenario) => ({ ...scenario, startDestination: startS3Destination })),
+  {
+    name: 'forward',
+    description: 'backlog-json, sent over the forward protocol with gzip and acks',
+    work: backlog(MAIN_BACKLOG),
+    startDestination: startForwardDestination,
+    floors: [FOUR_TIMES_THE_THROUGHPUT],
+  },
+  {
+    name: 'kinesis',
+    description: 'backlog-json, sent to Kinesis over TLS with a gzip batch in each record',
+    work: backlog(MAIN_BACKLOG),
+    startDestination: () => startKinesisDestination('gzip'),
+    floors: [FOUR_TIMES_THE_THROUGHPUT],
+  },
+  {
+    name: 'kinesis-line',
+    description: 'kinesis with 1M lines, and one plain line in each record',
+    work: backlog({ ...MAIN_BACKLOG, lineCount: 1_000_000 }),
+    startDestination: () => startKinesisDestination('line'),
+    floors: [FOUR_TIMES_THE_THROUGHPUT],
+  },
+  {
+    name: 'kinesis-steady',
+    description: 'kinesis at 30,000 lines/s for 60 s, where batches are smaller than in a backlog',
+    work: steady({ linesPerSecond: 30_000, containerCount: 50, durationSeconds: 60 }),
+    startDestination: () => startKinesisDestination('gzip'),
+    floors: [],
+  },
+  {
+    name: 'aggregator',
+    description: '50 senders forward 3M lines in gzip messages of 1,000 with acks, shipped to S3',
+    work: aggregator({ lineCount: 3_000_000, senderCount: 50 }),
+    startDestination: startS3Destination,
+    floors: [THREE_TIMES_THE_THROUGHPUT],
+  },
+  {
+    name: 'aggregator-500',
+    description: 'aggregator with 500 senders',
+    work: aggregator({ lineCount: 3_000_000, senderCount: 500 }),
+    startDestination: startS3Destination,
+    floors: [THREE_TIMES_THE_THROUGHPUT, AGGREGATOR_RSS],
+  },
+];

@@ -19,7 +19,7 @@ export function churn(shape: { podCount: number; podsPerSecond: number }): Work 
     const files = new LogFiles(join(context.directory, 'logs'));
     const generateLine = createLineGenerator({ seed: context.seed });
     const durationSeconds = (shape.podCount * context.scale) / shape.podsPerSecond;
-    return Trial.run({ ...context, agent, files }, async (trial) => {
+    return Trial.run({ ...context, agent, origin: files }, async (trial) => {
       const pace = {
         perSecond: shape.podsPerSecond,
         durationSeconds,

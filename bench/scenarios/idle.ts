@@ -12,7 +12,7 @@ export function idle(shape: { containerCount: number; durationSeconds: number })
   return (context) => {
     const files = writeBacklog({ ...shape, lineCount: shape.containerCount * LINES_PER_FILE }, context);
     return (agent) =>
-      Trial.run({ ...context, agent, files }, async (trial) => {
+      Trial.run({ ...context, agent, origin: files }, async (trial) => {
         await trial.waitForDelivery();
         await trial.wait(SETTLE_SECONDS);
         const start = trial.sample();

@@ -25,7 +25,7 @@ export class LiveTraffic {
   constructor(shape: TrafficShape, { seed, directory }: WorkContext) {
     this.shape = shape;
     this.generateLine = createLineGenerator({ seed });
-    this.files = new LogFiles(join(directory, 'logs'));
+    this.files = new LogFiles(join(directory, 'logs'), { isWrittenLineByLine: true });
     for (let sourceIndex = 0; sourceIndex < shape.containerCount; sourceIndex++)
       this.files.append(sourceIndex, []);
   }

@@ -9,23 +9,20 @@ const HEALTHY_SECONDS = 15;
 export function outage(shape: TrafficShape): Work {
   return (context) => (agent) => {
     const traffic = new LiveTraffic(shape, context);
-    return Trial.run(
-      { ...context, agent, files: traffic.files, isWrittenLineByLine: true },
-      async (trial) => {
-        await trial.wait(START_UP_SECONDS);
-        await traffic.write(HEALTHY_SECONDS, trial.observe);
-        await trial.destination.stop();
-        await traffic.write(shape.durationSeconds * context.scale, trial.observe);
-        await trial.destination.restart();
-        const restored = trial.sample();
-        const drained = await trial.waitForDelivery();
-        await trial.verify();
-        const figures = {
-          recoverySeconds: drained.elapsedSeconds - restored.elapsedSeconds,
-          peakRssMib: drained.peakRssBytes / MIB,
-        };
-        return { figures, timeline: trial.timeline };
-      },
-    );
+    return Trial.run({ ...context, agent, origin: traffic.files }, async (trial) => {
+      await trial.wait(START_UP_SECONDS);
+      await traffic.write(HEALTHY_SECONDS, trial.observe);
+      await trial.destination.stop();
+      await traffic.write(shape.durationSeconds * context.scale, trial.observe);
+      await trial.destination.restart();
+      const restored = trial.sample();
+      const drained = await trial.waitForDelivery();
+      await trial.verify();
+      const figures = {
+        recoverySeconds: drained.elapsedSeconds - restored.elapsedSeconds,
+        peakRssMib: drained.peakRssBytes / MIB,
+      };
+      return { figures, timeline: trial.timeline };
+    });
   };
 }
