@@ -72,12 +72,12 @@ describe.each(FRAMINGS)('%s framing', (framing) => {
   test('one busy source spreads over all shards, and goes around a throttled one', async () => {
     const stub = await startKinesisStub({ shards: 8 });
     stub.recordFault = ({ shard }) => (shard === 0 ? THROTTLED : undefined);
-    const lines = noisy(1500, 700);
+    const lines = noisy(3000, 450);
     const agent = ship(stub.endpoint, { busy: lines }, { framing, max_record_size: '1KiB' });
     await agent.finished;
     expect(sortedLines(stub.stored, framing)).toEqual(lines.toSorted());
     for (let shard = 1; shard < 8; shard++) {
-      // A fair share is a seventh; this is nearly eight standard deviations below it.
+      // A fair share is a seventh; this is six standard deviations below it.
       const share = stub.stored.filter((record) => record.shard === shard).length / stub.stored.length;
       expect(share).toBeGreaterThan(1 / 14);
     }
@@ -88,7 +88,7 @@ describe.each(FRAMINGS)('%s framing', (framing) => {
     const stub = await startKinesisStub();
     stub.requestFault = () =>
       stub.requests.length === 2 ? { code: 'InternalFailure', status: 500 } : undefined;
-    const lines = noisy(1200, 900);
+    const lines = noisy(3000, 450);
     const agent = ship(stub.endpoint, { app: lines }, { framing, max_record_size: '1KiB' });
     await agent.finished;
     expect(agent.counters.total('retries')).toBeGreaterThan(0);

@@ -1,5 +1,6 @@
 import { constants, gunzipSync } from 'node:zlib';
 import type { Chunk, PackedEntry } from 'tailrace/plugin';
+import type { ByteRange } from './base64.ts';
 import { aggregate, aggregatedLineBytes, emptyAggregateBytes } from './kpl.ts';
 import type { KinesisOptions } from './options.ts';
 import type { PartitionKeys } from './partition-keys.ts';
@@ -9,12 +10,9 @@ export const BATCH_BYTES = 256 * 1024;
 /** A chunk is inflated this much at a time, as requests have room. */
 const INFLATE_BYTES = 1024 * 1024;
 
-/** A future Kinesis record. Its content is a range, since a view for each line would cost more than its copy. */
-export interface KinesisEntry extends PackedEntry {
+/** A future Kinesis record. */
+export interface KinesisEntry extends PackedEntry, ByteRange {
   readonly keys: PartitionKeys;
-  readonly memory: Buffer;
-  readonly start: number;
-  readonly end: number;
 }
 
 export interface Framing {
@@ -22,7 +20,8 @@ export interface Framing {
   readonly batches: boolean;
   /** Only an entry of a single line can exceed `maxRecordBytes`. */
   entries(chunk: Chunk, keys: PartitionKeys, maxRecordBytes: number): Iterable<KinesisEntry>;
-  base64(entry: KinesisEntry, key: string): string;
+  /** The record's data, valid until the next call. */
+  data(entry: KinesisEntry, key: string): ByteRange;
 }
 
 function* inflate(chunk: Chunk): Generator<Buffer> {
@@ -36,10 +35,6 @@ function lineEnd(memory: Buffer, start: number): number {
   return memory.indexOf(0x0a, start) + 1 || memory.length;
 }
 
-function base64AsItIs({ memory, start, end }: KinesisEntry): string {
-  return memory.toString('base64', start, end);
-}
-
 const gzipFraming: Framing = {
   batches: true,
   *entries(chunk, keys, maxRecordBytes) {
@@ -49,7 +44,7 @@ const gzipFraming: Framing = {
       yield { firstRecord, records, bytes: end + keys.bytes, keys, memory: gzip, start: 0, end };
     }
   },
-  base64: base64AsItIs,
+  data: (entry) => entry,
 };
 
 const lineFraming: Framing = {
@@ -64,7 +59,7 @@ const lineFraming: Framing = {
       }
     }
   },
-  base64: base64AsItIs,
+  data: (entry) => entry,
 };
 
 const kplFraming: Framing = {
@@ -91,8 +86,10 @@ const kplFraming: Framing = {
     }
   },
   // An aggregate holds its key, which can change at each try, so it is built only when it is sent.
-  base64: ({ memory, start, end, bytes, keys }, key) =>
-    aggregate(memory.subarray(start, end), key, bytes - keys.bytes).toString('base64'),
+  data({ memory, start, end, bytes, keys }, key) {
+    const aggregated = aggregate(memory.subarray(start, end), key, bytes - keys.bytes);
+    return { memory: aggregated, start: 0, end: aggregated.length };
+  },
 };
 
 export const FRAMINGS: Record<KinesisOptions['framing'], Framing> = {

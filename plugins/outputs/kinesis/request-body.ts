@@ -1,10 +1,9 @@
+import { writeBase64 } from './base64.ts';
 import type { Framing, KinesisEntry } from './framing.ts';
 import type { StreamAddress } from './options.ts';
 
 /** An entry's JSON punctuation and names, and base64's padding. */
 const ENTRY_OVERHEAD_BYTES = 40;
-/** Text is gathered up to this length, since a write into a buffer costs more than joining short strings. */
-const WRITE_LENGTH = 16 * 1024;
 
 /** Writes PutRecords bodies, into memory that is used again once Kinesis has answered. */
 export class RequestBodies {
@@ -21,23 +20,16 @@ export class RequestBodies {
     const body = this.allocate(
       entries.reduce((sum, { bytes }) => sum + (bytes * 4) / 3 + ENTRY_OVERHEAD_BYTES, this.head.length),
     );
-    let length = 0;
-    let text = this.head;
-    let separator = '';
+    const view = new DataView(body.buffer);
+    let length = body.write(this.head, 'latin1');
+    let opening = '{"PartitionKey":"';
     for (const entry of entries) {
       const key = entry.keys.next();
-      const data = this.framing.base64(entry, key);
-      text += `${separator}{"PartitionKey":"${key}","Data":"`;
-      separator = '"},';
-      if (text.length + data.length < WRITE_LENGTH) {
-        text += data;
-      } else {
-        length += body.write(text, length, 'latin1');
-        length += body.write(data, length, 'latin1');
-        text = '';
-      }
+      length += body.write(`${opening}${key}","Data":"`, length, 'latin1');
+      length = writeBase64(this.framing.data(entry, key), body, view, length);
+      opening = '"},{"PartitionKey":"';
     }
-    length += body.write(`${text}"}]}`, length, 'latin1');
+    length += body.write('"}]}', length, 'latin1');
     return body.subarray(0, length);
   }
 

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { writeBase64 } from '../../plugins/outputs/kinesis/base64.ts';
 import { aggregate, aggregatedLineBytes, emptyAggregateBytes } from '../../plugins/outputs/kinesis/kpl.ts';
 import { deaggregate } from '../support/kinesis.ts';
 
@@ -25,5 +26,22 @@ test("AWS's deaggregator returns the lines and key of any aggregate, whose size 
       deaggregate({ key: 'outer', data }).map((record) => [record.key, record.data.toString('hex')]),
     ).toEqual(lines.map((line) => [key, line.toString('hex')]));
   });
+  fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+test("any range's base64 is the same as Node's", () => {
+  const anyLength = fc.oneof(fc.nat(10), fc.integer({ min: 2040, max: 2056 }), fc.nat(80_000));
+  const property = fc.property(
+    fc.uint8Array({ minLength: 1 }),
+    fc.nat(5),
+    anyLength,
+    (pattern, start, length) => {
+      const memory = Buffer.alloc(start + length + 2, pattern);
+      const end = start + length;
+      const target = Buffer.alloc(length * 2 + 8);
+      const written = writeBase64({ memory, start, end }, target, new DataView(target.buffer), 1);
+      expect(target.toString('latin1', 1, written)).toBe(memory.toString('base64', start, end));
+    },
+  );
   fc.assert(property, { seed: 1, numRuns: 300 });
 });
