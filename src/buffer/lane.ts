@@ -31,6 +31,7 @@ export class Lane {
   /** How many open sources write here. */
   users = 0;
   bytes = 0;
+  chunksAwaitingRemoval = 0;
 
   private readonly buffer: OutputBuffer;
   private readonly builder: BlockBuilder;
@@ -211,7 +212,7 @@ export class Lane {
     chunk.safe = true;
     this.commitSafeChunks();
     this.account(-footprintBytes(chunk));
-    this.buffer.removeOnceCheckpointed(chunk);
+    this.buffer.removeOnceCheckpointed(chunk, this);
   }
 
   private pass(positions: Positions): void {

@@ -130,19 +130,23 @@ export class OutputBuffer {
   }
 
   /** Until the checkpoint holds a chunk's positions, the chunk is the only proof that its records were read. */
-  removeOnceCheckpointed(chunk: StoredChunk): void {
+  removeOnceCheckpointed(chunk: StoredChunk, lane: Lane): void {
     if (!chunk.store.durable) return chunk.store.remove(chunk);
     const { checkpoint, onDiskError } = this.services;
     this.bytesAwaitingRemoval += chunk.storedBytes;
+    lane.chunksAwaitingRemoval++;
     checkpoint.whenSaved(chunk.commitTicket, () => {
       this.bytesAwaitingRemoval -= chunk.storedBytes;
+      lane.chunksAwaitingRemoval--;
       try {
         chunk.store.remove(chunk);
       } catch (error) {
         onDiskError(error);
       }
     });
-    if (this.bytesAwaitingRemoval > this.settings.buffer.maxBytes / 16) void checkpoint.save();
+    // A crash sends these again, and a receiver knows only a source's last few chunks.
+    const many = lane.chunksAwaitingRemoval > 1;
+    if (many || this.bytesAwaitingRemoval > this.settings.buffer.maxBytes / 16) void checkpoint.save();
   }
 
   countDrop(

@@ -4,7 +4,7 @@ import type { Checkpoint, Positions } from '../storage/checkpoint.ts';
 
 const KEY_PREFIX = 'receipts:';
 /** A sender has one chunk of a source in flight, and after a crash sends the last few again. */
-const KEPT_PER_SOURCE = 8;
+const KEPT_PER_SOURCE = 12;
 const KEPT_FOR_MS = 3_600_000;
 
 /** Its progress is the time of the last receipt. */
