@@ -33,7 +33,7 @@ export async function watchDirectories(
   watcher.on('addDir', onChange).on('error', (error) => {
     if (!open) return;
     const cause = LIMITS[errorCode(error) ?? ''] ?? errorMessage(error);
-    log.warn(`cannot watch for new directories, as ${cause}; polling finds them instead, within a second`);
+    log.warn(`cannot watch for new directories, as ${cause}; polling finds them instead, within two seconds`);
     close();
   });
   return close;

@@ -31,7 +31,7 @@ export const tailOptions = {
   poll_interval: duration('10ms', '10s')
     .prefault('250ms')
     .describe(
-      'How often files that are being written are read. Quiet ones are checked four times less often.',
+      'How often files that are being written are read. Quiet ones are checked six times less often.',
     ),
   max_held_size: size('0B', '16TiB')
     .prefault('4GiB')

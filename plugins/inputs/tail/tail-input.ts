@@ -6,8 +6,8 @@ import type { TailOptions } from './options.ts';
 import type { TailedSource } from './tailed-source.ts';
 
 /** A file is quiet after this many polls without a change, and is then polled less often. */
-const QUIET_AFTER_POLLS = 20;
-const QUIET_SLOWDOWN = 4;
+const QUIET_AFTER_POLLS = 12;
+const QUIET_SLOWDOWN = 6;
 /** Reading yields this often, so that deliveries and timers keep moving. */
 const SLICE_MS = 10;
 /** Scans may take one part in this many of the time, however fast directories change. */

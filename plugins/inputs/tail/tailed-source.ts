@@ -33,7 +33,10 @@ export class TailedSource {
 
   /** When a file last changed, on the monotonic clock. */
   get changedAtMs(): number {
-    return Math.max(...this.logs.map(({ follower }) => follower.chain.queue.at(-1)?.changedAtMs ?? 0));
+    let latestMs = 0;
+    for (const { follower } of this.logs)
+      latestMs = Math.max(latestMs, follower.chain.queue.at(-1)?.changedAtMs ?? 0);
+    return latestMs;
   }
 
   get waiting(): boolean {
