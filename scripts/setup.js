@@ -1,10 +1,21 @@
 // Makes a fresh clone ready to run. It is plain JavaScript because nothing may be installed yet.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, realpathSync, unlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+
+// During `npm install --global GIT-URL`, npm links its temporary clone to where the package belongs, unpacks
+// through that link, and then deletes the clone. An empty folder in the link's place is what it expects.
+if (process.env._PACOTE_NO_PREPARE_ && process.env.npm_config_global === 'true') {
+  const installed = join(process.env.npm_config_global_prefix, 'lib/node_modules/tailrace');
+  if (existsSync(installed) && realpathSync(installed) === realpathSync('.')) {
+    unlinkSync(installed);
+    mkdirSync(installed);
+  }
+}
 
 const stampPath = 'node_modules/.tailrace-lockfile-hash';
 const lockfileHash = createHash('sha256').update(readFileSync('package-lock.json')).digest('hex');
