@@ -138,7 +138,7 @@ export function peerSuite(peer: Peer) {
     test.each(WRONG_CREDENTIALS)('refuses the wrong %s, and Tailrace keeps the lines', async (_, link) => {
       const receiver = await peer.startReceiver(GUARDED);
       const sender = startTailraceSender(receiver.port, link, sampleLines());
-      await expect.poll(() => sender.messages.join('\n')).toMatch(/delivery failed/);
+      await expect.poll(() => sender.messages.join('\n')).toMatch(/key|password/i);
       expect(await sender.stop(0)).toBe(false);
       expect(linesIn(receiver.path)).toEqual([]);
     });

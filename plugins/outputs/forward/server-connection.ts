@@ -77,7 +77,7 @@ export class ServerConnection {
       )
       .on('data', (bytes: Buffer) => this.receive(bytes))
       .on('error', (error) => this.destroy(error))
-      .on('close', () => this.destroy(new Error('it closed the connection without acknowledging')));
+      .on('close', () => this.destroy(new Error(this.explainClose())));
   }
 
   /** Resolves when the server has acknowledged the message or, if none was asked for, when it is written. */
@@ -122,6 +122,12 @@ export class ServerConnection {
     this.socket.destroy();
     this.opening?.reject(this.failure);
     for (const waiter of this.unacknowledged.values()) waiter.reject(this.failure);
+  }
+
+  /** Fluent Bit refuses a handshake by hanging up. */
+  private explainClose(): string {
+    if (!this.opening) return 'it closed the connection without acknowledging';
+    return `it closed the connection during the handshake${this.expectedProof ? '; check the shared key, user and password' : ''}`;
   }
 
   private opened(): void {
