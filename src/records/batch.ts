@@ -46,7 +46,7 @@ export class RecordBatch extends ByteArena {
   /** The line without its terminator; any bytes. */
   logStart = new Int32Array(INITIAL_RECORDS);
   logEnd = new Int32Array(INITIAL_RECORDS);
-  /** Whatever else a sender's record held, as a MessagePack map with a 32-bit count. */
+  /** Whatever else a sender's record held, as a MessagePack map with a 32-bit count. Records may share one. */
   fieldsStart = new Int32Array(INITIAL_RECORDS);
   fieldsEnd = new Int32Array(INITIAL_RECORDS);
   flags = new Int32Array(INITIAL_RECORDS);

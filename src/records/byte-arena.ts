@@ -30,6 +30,18 @@ export class ByteArena {
     return offset;
   }
 
+  /** Whether the bytes at two offsets are alike for this length. */
+  repeats(earlier: number, later: number, length: number): boolean {
+    const { view } = this;
+    let done = 0;
+    for (; done + 4 <= length; done += 4) {
+      if (view.getInt32(earlier + done, true) !== view.getInt32(later + done, true)) return false;
+    }
+    for (; done < length; done++)
+      if (view.getUint8(earlier + done) !== view.getUint8(later + done)) return false;
+    return true;
+  }
+
   /** Returns the offset at which the text was placed, as UTF-8. */
   appendText(text: string): number {
     this.reserve(text.length * 3);

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { RecordFlag, type RecordBatch } from './batch.ts';
-import type { ByteArena } from './byte-arena.ts';
+import { copyBytes, type ByteArena } from './byte-arena.ts';
 import { splitRecords, type Encoder, type Encoding } from './encoder.ts';
 import { identityFields } from './identity.ts';
 import { escapeJson, MAX_ESCAPE_BYTES } from './json-escape.ts';
@@ -44,6 +44,8 @@ class JsonEncoder implements Encoder {
   private readonly afterLog: Literal;
   /** Keys that a sender's own fields must not repeat. */
   private readonly reservedKeys: Buffer[];
+  /** Where the last fields lay in the batch, and where their JSON lies in the output. */
+  private readonly lastFields = { source: -1, start: 0, end: 0 };
 
   constructor(constantFields: object) {
     const fields = JSON.stringify(constantFields).slice(1, -1);
@@ -57,6 +59,7 @@ class JsonEncoder implements Encoder {
     const { view, timeStart, timeEnd, logStart, logEnd, flags } = batch;
     const { afterLog } = this;
     const outStart = out.length;
+    this.lastFields.source = -1;
     for (let index = from; index < to; index++) {
       const time = timeStart[index]!;
       const timeLength = timeEnd[index]! - time;
@@ -77,13 +80,26 @@ class JsonEncoder implements Encoder {
     return replaceInvalidUtf8(out, outStart);
   }
 
+  private appendFields(batch: RecordBatch, source: number, out: ByteArena): void {
+    const last = this.lastFields;
+    if (source === last.source) {
+      out.reserve(last.end - last.start);
+      out.length = copyBytes(out, last.start, last.end, out, out.length);
+      return;
+    }
+    last.source = source;
+    last.start = out.length;
+    appendJsonFields(batch, source, out, this.reservedKeys);
+    last.end = out.length;
+  }
+
   private endUnusualRecord(batch: RecordBatch, index: number, out: ByteArena, afterLog: number): void {
     const flags = batch.flags[index]!;
     out.bytes[afterLog] = QUOTE;
     out.length = flags & RecordFlag.NoLog ? afterLog - LOG_KEY_BYTES : afterLog + 1;
     const markText = marks(flags);
     if (markText !== '') out.appendText(markText);
-    if (flags & RecordFlag.Fields) appendJsonFields(batch, batch.fieldsStart[index]!, out, this.reservedKeys);
+    if (flags & RecordFlag.Fields) this.appendFields(batch, batch.fieldsStart[index]!, out);
     out.reserve(this.ending.length);
     out.length = this.ending.writeTo(out.view, out.length);
   }

@@ -42,7 +42,23 @@ const entry = fc.record({
   ),
   record: fc.dictionary(key, value, { maxKeys: 20, size: 'max', noNullPrototype: true }),
 });
-const entries = fc.array(entry, { maxLength: 4 });
+// Neighbours often repeat, wholly or but for one value, which the decoder takes a shortcut for.
+const entries = fc
+  .array(
+    fc.tuple(
+      entry,
+      fc.array(fc.constantFrom<object>({}, { extra: { n: 1 } }, { extra: { n: 2 } }), {
+        minLength: 1,
+        maxLength: 3,
+      }),
+    ),
+    { maxLength: 3 },
+  )
+  .map((runs) =>
+    runs.flatMap(([first, extras]) =>
+      extras.map((extra) => ({ ...first, record: { ...first.record, ...extra } })),
+    ),
+  );
 const messageOf = (list: (typeof entry extends fc.Arbitrary<infer Entry> ? Entry : never)[]) =>
   Buffer.from(
     encode(['t', list.map(({ seconds, nanoseconds, record }) => [eventTime(seconds, nanoseconds), record])]),

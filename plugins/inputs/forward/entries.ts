@@ -56,6 +56,9 @@ export class EntryDecoder {
   private logEnd = 0;
   private fieldsStart = 0;
   private fieldCount = 0;
+  // A sender's records mostly repeat the same metadata, which then is neither parsed nor encoded again.
+  private readonly lastValue = { start: 0, length: 0 };
+  private readonly lastFields = { start: 0, length: 0 };
 
   constructor(batch: RecordBatch, source: SourceIdentity) {
     this.batch = batch;
@@ -93,7 +96,8 @@ export class EntryDecoder {
       this.keepField(recordStart, MESSAGE_KEY);
     }
     if (this.fieldCount === 0 && this.flags & RecordFlag.NoLog) this.beginFields();
-    const fieldsEnd = batch.length;
+    const hasFields = this.fieldCount > 0 || (this.flags & RecordFlag.NoLog) !== 0;
+    if (hasFields) this.endFields();
     let { hour } = timestamps;
     if ((this.flags & RecordFlag.TimeField) === 0) {
       this.timeStart = batch.length;
@@ -102,9 +106,8 @@ export class EntryDecoder {
       hour = Math.floor((this.seconds * 1000) / HOUR_MS);
     }
     batch.push(this.timeStart, this.timeEnd, hour, this.logStart, this.logEnd, this.flags);
-    if (this.fieldCount === 0 && (this.flags & RecordFlag.NoLog) === 0) return;
-    batch.view.setUint32(this.fieldsStart + 1, this.fieldCount);
-    batch.attachFields(this.fieldsStart, fieldsEnd);
+    const { start, length } = this.lastFields;
+    if (hasFields) batch.attachFields(start, start + length);
   }
 
   /** Returns false for an entry that is no record. */
@@ -185,7 +188,22 @@ export class EntryDecoder {
   }
 
   private passValue(): false {
-    reader.skip(1);
+    const { at } = reader;
+    const last = this.lastValue;
+    if (
+      last.length > 0 &&
+      at + last.length <= reader.end &&
+      this.batch.repeats(last.start, at, last.length)
+    ) {
+      reader.at += last.length;
+      return false;
+    }
+    const kind = reader.next();
+    reader.skipItems(kind, 1);
+    if (kind === Kind.Map) {
+      last.start = at;
+      last.length = reader.at - at;
+    }
     return false;
   }
 
@@ -201,6 +219,18 @@ export class EntryDecoder {
     this.fieldsStart = batch.length;
     batch.bytes[batch.length] = MAP_32;
     batch.length += 5;
+  }
+
+  private endFields(): void {
+    const { batch, fieldsStart, lastFields } = this;
+    const length = batch.length - fieldsStart;
+    batch.view.setUint32(fieldsStart + 1, this.fieldCount);
+    if (length === lastFields.length && batch.repeats(lastFields.start, fieldsStart, length)) {
+      batch.length = fieldsStart;
+    } else {
+      lastFields.start = fieldsStart;
+      lastFields.length = length;
+    }
   }
 
   /** Copies what was read since `start` to the record's other fields. */

@@ -1,5 +1,5 @@
 import { gunzipSync } from 'node:zlib';
-import { errorCode, errorMessage, RecordBatch } from 'tailrace/plugin';
+import { errorCode, errorMessage, noteDiscarded, RecordBatch } from 'tailrace/plugin';
 import { EntryDecoder } from './entries.ts';
 import type { Envelope } from './envelope.ts';
 import { Rejection } from './rejection.ts';
@@ -40,6 +40,7 @@ export function decodePayload(
   if (batch.bytes.length > USUAL_BATCH_BYTES * 3) batch = new RecordBatch(USUAL_BATCH_BYTES);
   batch.clear();
   batch.append(compression === 'gzip' && payload.length > 0 ? inflate(payload, maxInflatedBytes) : payload);
+  noteDiscarded(batch.length + payload.length);
   new EntryDecoder(batch, source).decode(single);
   return batch;
 }
