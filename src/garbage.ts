@@ -18,3 +18,8 @@ export function noteDiscarded(bytes: number): void {
   collect ??= runInNewContext('gc') as NonNullable<typeof collect>;
   collect({ type: 'minor' });
 }
+
+/** For a plugin that keeps an object per line in flight, which the agent's small young generation would promote. */
+export function expectManyObjects(): void {
+  setFlagsFromString('--semi-space-growth-factor=2');
+}

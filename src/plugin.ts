@@ -39,7 +39,7 @@ export type {
 export { RequestPacker } from './delivery/request-packer.ts';
 export type { EntryFailure, PackedEntry, PackerLimits, SendRequest } from './delivery/request-packer.ts';
 export { errorCode, errorMessage, UserError } from './errors.ts';
-export { noteDiscarded } from './garbage.ts';
+export { expectManyObjects, noteDiscarded } from './garbage.ts';
 export { HOUR_MS, RecordBatch, RecordFlag, Stream } from './records/batch.ts';
 export { ByteArena, copyBytes } from './records/byte-arena.ts';
 export { splitRecords } from './records/encoder.ts';

@@ -1,5 +1,6 @@
 import type { KinesisClient } from '@aws-sdk/client-kinesis';
 import {
+  expectManyObjects,
   jsonWithIdentityEncoding,
   rawEncoding,
   RequestPacker,
@@ -63,6 +64,7 @@ export class KinesisOutput implements Output {
     this.encoding = options.format === 'raw' ? rawEncoding : jsonWithIdentityEncoding;
     this.stream = parseStream(options.stream);
     this.framing = FRAMINGS[options.framing];
+    if (!this.framing.batches) expectManyObjects();
     this.bodies = new RequestBodies(this.stream, this.framing);
     this.connection = new AwsConnection({ ...options, region: options.region ?? this.stream.region });
     this.client = new RenewableClient(async () => createKinesisClient(await this.connection.clientConfig()));
