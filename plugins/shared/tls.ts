@@ -1,6 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { createSecureContext, type SecureContextOptions } from 'node:tls';
-import { errorMessage, UserError } from 'tailrace/plugin';
+import { errorMessage, UserError, type Log } from 'tailrace/plugin';
+
+const RELOAD_INTERVAL_MS = 60_000;
 
 export interface TlsFiles {
   readonly ca_file?: string | undefined;
@@ -22,6 +24,22 @@ export function loadTlsFiles(files: TlsFiles): SecureContextOptions {
       `cannot use the TLS files, which must be PEM and belong together: ${describeTlsError(error)}`,
     );
   }
+}
+
+/** Certificates are renewed in place, long before any restart. Returns the function that stops this. */
+export function followTlsFiles(
+  files: TlsFiles,
+  log: Log,
+  apply: (loaded: SecureContextOptions) => void,
+): () => void {
+  const timer = setInterval(() => {
+    try {
+      apply(loadTlsFiles(files));
+    } catch (error) {
+      log.warn(`${errorMessage(error)}; the last good ones stay in use`);
+    }
+  }, RELOAD_INTERVAL_MS).unref();
+  return () => clearInterval(timer);
 }
 
 /** OpenSSL's own message is a line of codes and source files around this reason. */

@@ -41,7 +41,7 @@ export interface Source {
    * Takes records that cannot be read again, and resolves once they would survive a crash.
    * An output that already has the receipt does not get them twice. The batch may be reused at once.
    */
-  receive(batch: RecordBatch, receipt?: Receipt): Promise<void>;
+  receive(batch: RecordBatch, delivery: { receipt?: Receipt; senderWaits: boolean }): Promise<void>;
   /** Counts records that ship in an unusual form, or places where some may be missing. */
   countAnomaly(reason: string, count?: number): void;
   /** Counts bytes that will never be read. */

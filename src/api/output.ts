@@ -4,13 +4,14 @@ import type { SourceIdentity } from '../records/identity.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { OptionsOf } from './options.ts';
 
-/** One source's records from one UTC hour of one flush. An ordered output may get an hour in several parts. */
+/** One source's records from one flush and, unless the output is ordered, one UTC hour. */
 export interface Chunk {
   /** Unique among all agents, and the same on every retry and after a restart. */
   readonly id: string;
   readonly source: SourceIdentity;
   /** The name of the encoding that the records were buffered in, which may predate the configuration. */
   readonly encoding: string;
+  /** 0 for an ordered output. */
   readonly hourStartMs: number;
   readonly records: number;
   /** A single gzip member. Its memory is reused once the write has settled or its signal has aborted. */

@@ -18,19 +18,30 @@ export class BlockWorkspace {
   readonly scratch = new ByteArena(2 * 1024 * 1024);
 }
 
-function endOfRun(batch: RecordBatch, from: number): number {
+interface Run {
+  readonly from: number;
+  readonly to: number;
+  readonly hour: number;
+}
+
+/** Stretches of records of one hour and a bounded size, by hour, so that alternating hours make few blocks. */
+function runsOf(batch: RecordBatch, byHour: boolean): Run[] {
   const { hour, count } = batch;
-  let to = from;
-  for (let bytes = 0; to < count && hour[to] === hour[from] && bytes < MAX_RUN_BYTES; to++) {
-    bytes += batch.contentBytes(to) + RECORD_OVERHEAD_BYTES;
+  const runs: Run[] = [];
+  for (let from = 0, to = 0; from < count; from = to) {
+    for (let bytes = 0; to < count && (!byHour || hour[to] === hour[from]) && bytes < MAX_RUN_BYTES; to++) {
+      bytes += batch.contentBytes(to) + RECORD_OVERHEAD_BYTES;
+    }
+    runs.push({ from, to, hour: byHour ? hour[from]! : 0 });
   }
-  return to;
+  return runs.sort((a, b) => a.hour - b.hour);
 }
 
 /** Turns one source's batches into blocks for one output. */
 export class BlockBuilder {
   private readonly workspace: BlockWorkspace;
   private readonly encoder: Encoder;
+  private readonly byHour: boolean;
   private readonly onInvalidText: (records: number) => void;
   private readonly stage: Stage;
   private stagedHour = 0;
@@ -39,10 +50,12 @@ export class BlockBuilder {
   constructor(
     workspace: BlockWorkspace,
     encoder: Encoder,
+    byHour: boolean,
     events: { evict: () => void; invalidText: (records: number) => void },
   ) {
     this.workspace = workspace;
     this.encoder = encoder;
+    this.byHour = byHour;
     this.onInvalidText = events.invalidText;
     this.stage = { pages: [], bytes: 0, evict: events.evict };
   }
@@ -53,23 +66,23 @@ export class BlockBuilder {
     // Evictions use the scratch memory, so they must come before this batch is encoded into it.
     pool.makeRoom(MIN_BLOCK_BYTES);
     const blocks: Block[] = [];
-    for (let from = 0; from < batch.count;) {
-      const to = endOfRun(batch, from);
-      const hour = batch.hour[from]!;
+    const runs = runsOf(batch, this.byHour);
+    scratch.length = MIN_BLOCK_BYTES;
+    runs.forEach(({ from, to, hour }, index) => {
       if (hour !== this.stagedHour) blocks.push(...this.drain());
       this.stagedHour = hour;
-      scratch.length = MIN_BLOCK_BYTES;
       const invalidRecords = this.encoder.encode(batch, from, to, scratch);
       if (invalidRecords > 0) this.onInvalidText(invalidRecords);
       this.stagedRecords += to - from;
+      const next = runs[index + 1];
       const small = this.stage.bytes + scratch.length - MIN_BLOCK_BYTES < MIN_BLOCK_BYTES;
-      if (small && to === batch.count && blocks.length === 0) {
+      if (small && next?.hour === hour) return;
+      if (small && !next && blocks.length === 0)
         pool.add(this.stage, scratch.bytes, MIN_BLOCK_BYTES, scratch.length);
-      } else {
-        blocks.push(this.deflate(scratch.length));
-      }
-      from = to;
-    }
+      else blocks.push(this.deflate(scratch.length));
+      scratch.length = MIN_BLOCK_BYTES;
+    });
+    scratch.reset();
     return blocks;
   }
 
@@ -81,9 +94,10 @@ export class BlockBuilder {
   encodedBytes(batch: RecordBatch): number {
     const { scratch } = this.workspace;
     let bytes = 0;
-    for (let from = 0; from < batch.count; bytes += scratch.length) {
-      scratch.length = 0;
-      this.encoder.encode(batch, from, (from = endOfRun(batch, from)), scratch);
+    for (const { from, to } of runsOf(batch, false)) {
+      scratch.reset();
+      this.encoder.encode(batch, from, to, scratch);
+      bytes += scratch.length;
     }
     return bytes;
   }

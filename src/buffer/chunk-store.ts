@@ -18,7 +18,7 @@ export interface StoredChunk extends ChunkSummary {
   /** The output's count of successes when this chunk last failed. */
   successesAtFailure: number;
   /** Those of its parts that are already delivered or set aside. */
-  settled: { part: string; records: number; rawBytes: number }[] | undefined;
+  settled: { hour: number; records: number; rawBytes: number }[] | undefined;
 }
 
 export function storedChunk(summary: ChunkSummary, store: ChunkStore, storedBytes = 0): StoredChunk {

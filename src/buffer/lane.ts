@@ -51,11 +51,16 @@ export class Lane {
     this.buffer = buffer;
     this.source = source;
     this.flushPhaseMs = flushPhaseMs;
-    this.builder = new BlockBuilder(services.workspace, settings.encoding.encoderFor(source), {
-      evict: () => this.store(this.builder.drain()),
-      invalidText: (records) =>
-        services.counters.add('anomalies', { source: source.tag, reason: 'invalid_utf8' }, records),
-    });
+    this.builder = new BlockBuilder(
+      services.workspace,
+      settings.encoding.encoderFor(source),
+      settings.byHour,
+      {
+        evict: () => this.store(this.builder.drain()),
+        invalidText: (records) =>
+          services.counters.add('anomalies', { source: source.tag, reason: 'invalid_utf8' }, records),
+      },
+    );
     this.writer = new ChunkWriter({
       store: buffer.store,
       maxChunkBytes: settings.buffer.maxChunkBytes,
@@ -127,7 +132,9 @@ export class Lane {
   }
 
   /** Resolves once all that was written would survive a crash: synced or, without a disk, delivered. */
-  secure(): Promise<void> {
+  async secure(awaited: boolean): Promise<void> {
+    // Delivering ahead of the flush makes small objects, which only a waiting sender is worth.
+    if (!awaited && !this.buffer.store.durable) return;
     this.secureGroup ??= groupCommit(() => this.secureNow(), SECURE_DELAY_MS);
     return this.secureGroup();
   }

@@ -24,6 +24,7 @@ const UNKNOWN_SOURCE = '(unknown)';
 export interface BufferSettings {
   readonly name: string;
   readonly encoding: Encoding;
+  readonly byHour: boolean;
   readonly flushIntervalMs: number;
   readonly buffer: BufferOptions;
 }

@@ -21,17 +21,6 @@ function groupByHour(blocks: readonly Block[]): Block[][] {
   return [...byHour.values()];
 }
 
-/** Keeps the order of the blocks, so an hour that comes back begins another group. */
-function splitWhereHourChanges(blocks: readonly Block[]): Block[][] {
-  const runs: Block[][] = [];
-  for (const block of blocks) {
-    const run = runs.at(-1);
-    if (run?.[0]!.hour === block.hour) run.push(block);
-    else runs.push([block]);
-  }
-  return runs;
-}
-
 /** Makes one attempt at a stored chunk: verifies it, hands each hour to the output, sets aside what must be. */
 export class Courier {
   private readonly output: Output;
@@ -55,16 +44,15 @@ export class Courier {
     const frames = readFrames<ChunkFrameMeta>(stored.id, bytes);
     const blocks = blocksOf(frames);
     const damaged = summarise(stored.id, blocks).records < stored.records;
-    const { ordered } = this.output;
-    const hours = ordered ? splitWhereHourChanges(blocks) : groupByHour(blocks);
+    const hours = groupByHour(blocks);
+    const settledHours = new Set(stored.settled?.map(({ hour }) => hour));
     let failure: string | undefined;
     for (const [index, hourBlocks] of hours.entries()) {
       const { hour } = hourBlocks[0]!;
-      const part = ordered ? `${hour}-${index}` : `${hour}`;
-      if (stored.settled?.some((settled) => settled.part === part)) continue;
+      if (settledHours.has(hour)) continue;
       const { records, rawBytes } = summarise(stored.id, hourBlocks);
       // The whole chunk may have arrived before it was damaged; the remains must not overwrite that.
-      const suffix = damaged ? `-salvaged-${part}` : index > 0 ? `-${index}` : '';
+      const suffix = damaged ? `-salvaged-${hour}` : index > 0 ? `-${index}` : '';
       const { encoding } = frames[0]!.meta;
       const gzip = gzipMember(hourBlocks, hours.length === 1 && !damaged ? memory : undefined);
       const exhausted = await this.deliverHour(stored, {
@@ -78,7 +66,7 @@ export class Courier {
           splitIntoPieces(gzip, blocksWithin(gzip, hourBlocks), limits, encodingNamed(encoding)),
       });
       failure ??= exhausted;
-      (stored.settled ??= []).push({ part, records, rawBytes });
+      (stored.settled ??= []).push({ hour, records, rawBytes });
     }
     if (damaged) {
       const lost = unsettled(stored);

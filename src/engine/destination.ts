@@ -44,6 +44,7 @@ export class Destination {
       {
         name,
         encoding: output.encoding,
+        byHour: !output.ordered,
         flushIntervalMs: options.flush_interval,
         buffer: options.buffer,
       },

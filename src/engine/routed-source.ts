@@ -83,7 +83,10 @@ export class RoutedSource implements Source {
     };
   }
 
-  async receive(batch: RecordBatch, receipt?: Receipt): Promise<void> {
+  async receive(
+    batch: RecordBatch,
+    { receipt, senderWaits }: { receipt?: Receipt; senderWaits: boolean },
+  ): Promise<void> {
     const lacking = this.routes.flatMap((route) => {
       const positions = receipt ? this.services.receipts.admit(this.identity, route.output, receipt) : {};
       return positions ? [{ ...route, positions }] : [];
@@ -91,7 +94,7 @@ export class RoutedSource implements Source {
     if (lacking.length < this.routes.length) this.countAnomaly('resent', batch.count);
     this.write(batch, lacking);
     // An output that already had the records may not have synced them yet.
-    await Promise.all(this.routes.map(({ lane }) => lane.secure()));
+    await Promise.all(this.routes.map(({ lane }) => lane.secure(senderWaits)));
   }
 
   countAnomaly(reason: string, count = 1): void {

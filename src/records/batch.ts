@@ -38,6 +38,8 @@ const COLUMNS = [
 /** Many records of one source, as ranges of one buffer, so that no line needs an object or a string. */
 export class RecordBatch extends ByteArena {
   count = 0;
+  /** Records from files never do, and are spared the search. */
+  mayHoldNewlines = false;
   /** RFC 3339 text, which encoders copy without checking. */
   timeStart = new Int32Array(INITIAL_RECORDS);
   timeEnd = new Int32Array(INITIAL_RECORDS);
@@ -53,7 +55,8 @@ export class RecordBatch extends ByteArena {
 
   clear(): void {
     this.count = 0;
-    this.length = 0;
+    this.mayHoldNewlines = false;
+    this.reset();
   }
 
   push(

@@ -1,14 +1,25 @@
 /** Word-sized reads and writes may run this far past the last byte that they need. */
 const SLACK_BYTES = 64;
+const HUGE_BYTES = 24 * 1024 * 1024;
 
 /** Reusable memory that grows on demand and keeps its content when it does. */
 export class ByteArena {
   bytes: Buffer;
   view: DataView;
   length = 0;
+  private readonly usualBytes: number;
 
   constructor(capacityBytes: number) {
-    this.bytes = Buffer.allocUnsafeSlow(capacityBytes + SLACK_BYTES);
+    this.usualBytes = capacityBytes + SLACK_BYTES;
+    this.bytes = Buffer.allocUnsafeSlow(this.usualBytes);
+    this.view = new DataView(this.bytes.buffer);
+  }
+
+  /** Empties it, and gives back the memory that something huge has claimed. */
+  reset(): void {
+    this.length = 0;
+    if (this.bytes.length < HUGE_BYTES) return;
+    this.bytes = Buffer.allocUnsafeSlow(this.usualBytes);
     this.view = new DataView(this.bytes.buffer);
   }
 

@@ -19,6 +19,7 @@ const BEFORE_LOG_BY_STREAM = ['', '"stream":"stdout",', '"stream":"stderr",'].ma
 
 const LOG_KEY_BYTES = ',"log":"'.length;
 const QUOTE = 0x22;
+const MARK_KEYS = ['part', 'partial', 'malformed'].map((key) => Buffer.from(key));
 
 function marks(flags: number): string {
   const part = flags >>> RecordFlag.PartShift;
@@ -98,8 +99,13 @@ class JsonEncoder implements Encoder {
     out.bytes[afterLog] = QUOTE;
     out.length = flags & RecordFlag.NoLog ? afterLog - LOG_KEY_BYTES : afterLog + 1;
     const markText = marks(flags);
-    if (markText !== '') out.appendText(markText);
-    if (flags & RecordFlag.Fields) this.appendFields(batch, batch.fieldsStart[index]!, out);
+    const fields = flags & RecordFlag.Fields ? batch.fieldsStart[index]! : -1;
+    if (markText !== '') {
+      out.appendText(markText);
+      if (fields >= 0) appendJsonFields(batch, fields, out, [...this.reservedKeys, ...MARK_KEYS]);
+    } else if (fields >= 0) {
+      this.appendFields(batch, fields, out);
+    }
     out.reserve(this.ending.length);
     out.length = this.ending.writeTo(out.view, out.length);
   }

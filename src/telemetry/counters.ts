@@ -9,7 +9,7 @@ export const COUNTERS = {
   retries: { labels: ['output'], help: 'Delivery attempts that failed and will be repeated.' },
   rejections: {
     labels: ['reason'],
-    help: 'Connections that a network input closed without taking their message.',
+    help: 'Messages and connections that a network input refused.',
   },
   disk_errors: { labels: [], help: 'Failed operations in the data directory.' },
   records_dropped: {

@@ -21,13 +21,12 @@ test('puts records under the hour of their events', async () => {
   ]);
 });
 
-test('an ordered output gets alternating hours in order, and once through a retry', async () => {
+test('an ordered output gets alternating hours in order, as one chunk', async () => {
   const sim = await simulate([{ ordered: true }]);
-  sim.bucket.answer = () => (sim.bucket.attempts.length === 3 ? Promise.reject(new Error('no')) : undefined);
   for (const hour of [9, 10, 9, 9, 10]) sim.input.append('app', 1, 8, hour);
   await sim.drain();
   expect(sim.bucket.lines()).toEqual(sim.input.written());
-  expect(sim.bucket.attempts.map(({ hourStartMs }) => hourStartMs / HOUR_MS)).toEqual([9, 10, 9, 9, 10]);
+  expect(sim.bucket.attempts).toHaveLength(1);
 });
 
 test('an output that has closed ends the run, and its chunk waits for the next', async () => {

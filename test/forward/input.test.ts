@@ -85,7 +85,7 @@ test.each([
     'app',
     [
       [eventTime(SECONDS, 123_456_789), { max: 2n ** 63n - 1n, min: -(2n ** 63n), top: 2n ** 64n - 1n }],
-      [SECONDS + 7200, { time: '2027-01-04T15:30:00.5+05:30', stream: 'stderr', _p: 'F', log: 'own time' }],
+      [SECONDS, { time: '2027-01-04T15:30:00.5+05:30', stream: 'stderr', _p: 'F', log: 'own time' }],
       [SECONDS + 0.25, { time: 'noon', stream: 7, log: { a: [null, true, 1.5] } }],
       [SECONDS, 'no map'],
       [SECONDS, {}],
@@ -123,7 +123,7 @@ test.each([
   ],
   ['another compression', pack(['t', packEntries(['x']), { chunk: 'bad', compressed: 'zstd' }]), 'malformed'],
   ['deep nesting', pack(['t', pack([SECONDS, { nested }]), { chunk: 'bad' }]), 'malformed'],
-  ['an endless tag', pack(['t'.repeat(2000), SECONDS, {}, { chunk: 'bad' }]), 'malformed'],
+  ['an endless tag', pack(['t'.repeat(9000), SECONDS, {}, { chunk: 'bad' }]), 'malformed'],
   ['a header that promises too many bytes', Buffer.of(0x92, 0xa1, 0x74, 0xc6, 0x7f, 0, 0, 0), 'too_large'],
   ['a header that promises too many items', Buffer.of(0x92, 0xa1, 0x74, 0xdd, 0x7f, 0, 0, 0), 'too_large'],
   [
@@ -165,15 +165,87 @@ test('a sender that hangs up at once loses no whole message', async () => {
   expect(rejections('cut_short')).toBe(1);
 });
 
-test('peers that stall with large messages do not keep memory from the others', async () => {
-  const { port, capture, pipeline, rejections } = await startAggregator();
-  const unfinished = pack(['slow', Buffer.alloc(24_000_000)]).subarray(0, 20_000_000);
-  for (let count = 0; count < 2; count++) (await connectSender(port)).socket.write(unfinished);
-  await expect.poll(() => pipeline.status().lagBytes).toBeGreaterThan(33_600_000);
-  const logs = Array.from({ length: 1000 }, (_, index) => noise(index, 1000));
-  (await connectSender(port)).send(['quick', packEntries(logs)]);
-  await expect.poll(() => capture.logs('quick').length).toBe(1000);
-  expect(rejections('too_slow')).toBeGreaterThan(0);
+test.each([1, 5])(
+  '%i peers that stall with large messages do not keep memory from the others',
+  async (count) => {
+    const { port, capture, pipeline } = await startAggregator();
+    const unfinished = pack(['slow', Buffer.alloc(50_000_000)]).subarray(0, 45_000_000 / count);
+    for (let index = 0; index < count; index++) (await connectSender(port)).socket.write(unfinished);
+    await expect.poll(() => pipeline.status().lagBytes).toBeGreaterThan(33_600_000);
+    const logs = Array.from({ length: 1000 }, (_, index) => noise(index, 1000));
+    (await connectSender(port)).send(['quick', packEntries(logs)]);
+    await expect.poll(() => capture.logs('quick').length).toBe(1000);
+  },
+);
+
+test('senders to a full tag hold little memory, and do not stop the others', async () => {
+  const capture = Object.assign(new Capture(), { down: true });
+  const { port, pipeline } = await startAggregator({
+    capture,
+    output: { buffer: { max_source_size: '16KiB' } },
+  });
+  (await connectSender(port)).send(['full', SECONDS, { log: noise(1, 100_000) }]);
+  await expect.poll(() => pipeline.status().outputs[0]!.bufferBytes).toBeGreaterThan(16_384);
+  const large = pack(['full', packEntries(['x'.repeat(1_000_000)])]);
+  for (let index = 0; index < 40; index++) (await connectSender(port)).socket.write(large);
+  const other = await connectSender(port);
+  other.send(['other', packEntries(['y'.repeat(500_000)]), { chunk: 'a' }]);
+  await expect.poll(other.acks).toEqual(['a']);
+  expect(pipeline.status().lagBytes).toBeLessThan(10_000_000);
+  capture.down = false;
+  await expect.poll(() => capture.logs('full').length).toBe(41);
+});
+
+test('a sender that has used up the tags makes room for another', async () => {
+  const { port } = await startAggregator({ input: { max_tags: 3 } });
+  const [greedy, modest] = [await connectSender(port), await connectSender(port)];
+  for (const tag of ['a', 'b', 'c']) greedy.send([tag, SECONDS, {}, { chunk: tag }]);
+  await expect.poll(greedy.acks).toHaveLength(3);
+  modest.send(['d', SECONDS, {}, { chunk: 'd' }]);
+  await expect.poll(modest.acks).toEqual(['d']);
+});
+
+test('a long line ships in parts, and a time field that differs from the event time stays a field', async () => {
+  const { port, capture } = await startAggregator();
+  const log = '€'.repeat(500_000);
+  (await connectSender(port)).send([
+    't',
+    eventTime(SECONDS, 7),
+    { log, time: '2020-01-01T00:00:00Z', part: 'mine' },
+  ]);
+  await expect.poll(() => capture.records().length).toBe(2);
+  const time = '2027-01-04T10:00:00.000000007Z';
+  expect(capture.records().map(({ log: _, ...fields }) => fields)).toEqual([
+    { time, part: 1, partial: true, record_time: '2020-01-01T00:00:00Z', record_part: 'mine' },
+    { time, part: 2 },
+  ]);
+  expect(capture.logs().join('') === log).toBe(true);
+});
+
+test('in raw, a record with newlines is still one line', async () => {
+  const { port, capture } = await startAggregator({ output: { format: 'raw' } });
+  (await connectSender(port)).send(['t', packEntries(['ends\n', 'plain', 'two\nlines'])]);
+  await expect.poll(() => capture.bytes().toString()).toBe('ends\nplain\ntwo\\nlines\n');
+});
+
+test('records whose hours alternate make one well-compressed object for each hour', async () => {
+  const { port, capture, counters } = await startAggregator();
+  const entries = Array.from({ length: 10_000 }, (_, index) => [SECONDS + (index % 2) * 3600, { log: 'x' }]);
+  (await connectSender(port)).send(['t', entries]);
+  await expect.poll(() => counters.total('records_delivered')).toBe(10_000);
+  expect(capture.sortedObjects().map(({ records }) => records)).toEqual([5000, 5000]);
+  expect(counters.total('bytes_delivered')).toBeLessThan(5000);
+});
+
+test('a memory buffer keeps its flush interval for senders that wait for nothing', async () => {
+  const aggregator = await startAggregator({ output: { flush_interval: '1h', buffer: { type: 'memory' } } });
+  const sender = await connectSender(aggregator.port);
+  for (let count = 1; count <= 5; count++) {
+    sender.send(['t', SECONDS, { log: 'x' }]);
+    await expect.poll(() => aggregator.counters.total('records_read')).toBe(count);
+  }
+  await aggregator.stop();
+  expect(aggregator.capture.sortedObjects().map(({ records }) => records)).toEqual([5]);
 });
 
 test('an acknowledgement follows the sync, and does not wait for the flush', async () => {

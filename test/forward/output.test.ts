@@ -1,6 +1,8 @@
 import dns from 'node:dns/promises';
+import { copyFileSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { deliverySuite } from '../outputs/delivery-suite.ts';
+import { Capture } from '../support/capture.ts';
 import { createCertificates } from '../support/certificates.ts';
 import { runCli } from '../support/cli.ts';
 import { findFreePort } from '../support/loopback.ts';
@@ -189,6 +191,8 @@ test.each<[string, (files: Certificates) => [object, object], string?]>([
     ],
   ],
   ['a wrong key', () => [KEY, { shared_key: 'wrong-secret' }], 'the shared key is wrong'],
+  ['a missing key, without acks', () => [KEY, { ack: 'false' }], 'it requires a shared key'],
+  ['no TLS to a TLS port', (files) => [serverTls(files), {}], 'if it uses TLS, set tls'],
   ['a missing key', () => [KEY, {}], 'it requires a shared key; set shared_key'],
   [
     'a wrong password',
@@ -239,4 +243,46 @@ test('a server that cannot prove the shared key is sent nothing', async () => {
   };
   await expect.poll(pose).toContain('it does not know the shared key');
   expect(stub.stored.map(({ tag }) => tag).filter((tag) => tag !== 'PING')).toEqual([]);
+});
+
+test("a source that is full at the aggregator does not stop its node's other sources", async () => {
+  const capture = new Capture();
+  let stuck = true;
+  capture.beforeStore = ({ source }) => {
+    if (stuck && source.tag.includes('noisy')) throw new Error('not now');
+  };
+  const aggregator = await startAggregator({ capture, output: { buffer: { max_source_size: '32KiB' } } });
+  const node = createNode();
+  const logs = numbered(5000);
+  for (const log of logs) node.writer('noisy').writeLine(log);
+  node.start({ servers: `127.0.0.1:${aggregator.port}`, max_message_size: '64KiB' });
+  await expect.poll(() => aggregator.rejections('buffer_full')).toBeGreaterThan(0);
+  node.writer('quiet').writeLine('hello');
+  await expect.poll(() => capture.logs('kube.shop.quiet.app')).toEqual(['hello']);
+  expect(aggregator.messages.join()).not.toContain('closed the connection');
+  stuck = false;
+  await expect.poll(() => capture.logs('kube.shop.noisy.app').length).toBe(logs.length);
+  expect(capture.logs('kube.shop.noisy.app')).toEqual(logs);
+});
+
+test('what an aggregator can never take is set aside with its reason', async () => {
+  const aggregator = await startAggregator({ input: { max_inflated_size: '2KiB' } });
+  const node = createNode();
+  for (const log of ['before', 'x'.repeat(3900), 'after']) node.writer('web').writeLine(log);
+  const agent = node.start({ servers: `127.0.0.1:${aggregator.port}`, max_message_size: '4KiB' }, true);
+  expect(await agent.finished).toBe(true);
+  expect(agent.messages.join()).toMatch(/set aside 1 records .*see max_inflated_size/);
+  await expect.poll(() => aggregator.capture.logs()).toEqual(['before', 'after']);
+});
+
+test('a renewed certificate is served without a restart', async () => {
+  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'], shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  const [old, renewed, node] = [createCertificates(), createCertificates(), createNode()];
+  const aggregator = await startAggregator({ input: serverTls(old) });
+  for (const file of ['serverCert', 'serverKey'] as const) copyFileSync(renewed[file], old[file]);
+  vi.advanceTimersByTime(60_000);
+  node.writer('web').writeLine('hello');
+  node.start({ servers: `127.0.0.1:${aggregator.port}`, tls: { ca_file: renewed.ca } });
+  await expect.poll(() => aggregator.capture.logs()).toEqual(['hello']);
 });

@@ -147,7 +147,9 @@ export class ForwardStub {
       const [tag, payload, options] = message as [string, Uint8Array, ReceivedMessage['options']];
       const inflated = options.compressed === 'gzip' ? gunzipSync(payload) : payload;
       const entries = [...decodeMulti(inflated, { useBigInt64: true })] as ReceivedMessage['entries'];
-      const acknowledge = () => void (options.chunk && socket.write(pack({ ack: options.chunk })));
+      const acknowledge = () => {
+        if (options.chunk) socket.write(pack({ ack: options.chunk }));
+      };
       this.onMessage({ tag, entries, options, inflatedBytes: inflated.length, socket, acknowledge });
     }
   }

@@ -167,7 +167,7 @@ export class Rig {
         countAnomaly: (reason, count = 1) => add(this.anomalies, reason, count),
         countSkippedBytes: (reason, bytes) => add(this.skippedBytes, reason, bytes),
         receive: () => Promise.reject(new Error('tail can always read again')),
-      flush() {},
+        flush() {},
         close() {},
       }),
     };

@@ -13,9 +13,14 @@ import {
   type RecordBatch,
   type SourceIdentity,
 } from 'tailrace/plugin';
+import { characterBoundary } from '../../shared/utf8.ts';
 import { Rejection } from './rejection.ts';
 
-export const MAX_RECORDS_PER_MESSAGE = 1_000_000;
+const MAX_RECORDS_PER_MESSAGE = 1_000_000;
+/** Each hour becomes an object of its own. This is over a year of them. */
+const MAX_HOURS_PER_MESSAGE = 10_000;
+/** Longer lines ship in parts, as tail's do. Another Tailrace has cut its own, at up to 16 MiB. */
+const MAX_LINE_BYTES = { foreign: 1024 * 1024, own: 16 * 1024 * 1024 };
 
 const LAST_SECOND_OF_9999 = 253_402_300_799;
 /** Fluent Bit gives these seconds, -2 and -1, to entries that mark a group's bounds. */
@@ -46,6 +51,9 @@ export class EntryDecoder {
   private readonly batch: RecordBatch;
   /** Another Tailrace's marks and identity are fields only on the wire. */
   private readonly identityKeys: Buffer[] | undefined;
+
+  private readonly hours = new Set<number>();
+  private lastHour = NaN;
 
   private seconds = 0;
   private nanoseconds = 0;
@@ -105,9 +113,29 @@ export class EntryDecoder {
       this.timeEnd = batch.length;
       hour = Math.floor((this.seconds * 1000) / HOUR_MS);
     }
-    batch.push(this.timeStart, this.timeEnd, hour, this.logStart, this.logEnd, this.flags);
-    const { start, length } = this.lastFields;
-    if (hasFields) batch.attachFields(start, start + length);
+    if (hour !== this.lastHour && this.hours.add(hour).size > MAX_HOURS_PER_MESSAGE) {
+      throw new Rejection(
+        'too_large',
+        `a message has records of more than ${MAX_HOURS_PER_MESSAGE} different hours`,
+      );
+    }
+    this.lastHour = hour;
+    this.pushParts(hour, hasFields);
+  }
+
+  private pushParts(hour: number, hasFields: boolean): void {
+    const { batch, timeStart, timeEnd, logEnd, lastFields } = this;
+    const maxBytes = this.identityKeys ? MAX_LINE_BYTES.own : MAX_LINE_BYTES.foreign;
+    for (let start = this.logStart, part = 1; ; part++) {
+      const end = logEnd - start > maxBytes ? characterBoundary(batch.bytes, start + maxBytes) : logEnd;
+      const marks =
+        (end < logEnd ? RecordFlag.Partial : 0) |
+        (end < logEnd || part > 1 ? part << RecordFlag.PartShift : 0);
+      batch.push(timeStart, timeEnd, hour, start, end, this.flags | marks);
+      if (hasFields && part === 1) batch.attachFields(lastFields.start, lastFields.start + lastFields.length);
+      if (end === logEnd) return;
+      start = end;
+    }
   }
 
   /** Returns false for an entry that is no record. */
@@ -163,6 +191,7 @@ export class EntryDecoder {
     } else if (reader.holds(TIME)) {
       if (!this.nextIsText() || (this.flags & RecordFlag.TimeField) !== 0) return false;
       if (timestamps.read(reader.bytes, this.batch.view, reader.start, reader.at) !== reader.at) return false;
+      if (!this.identityKeys && !this.spellsEventTime(reader.start)) return false;
       this.timeStart = reader.start;
       this.timeEnd = reader.at;
       this.flags |= RecordFlag.TimeField;
@@ -170,6 +199,15 @@ export class EntryDecoder {
       return this.identityKeys ? this.takeOwnField(this.identityKeys) : this.passValue();
     }
     return true;
+  }
+
+  /** Parsers round the fraction, and integer times have none; any other difference makes it another time. */
+  private spellsEventTime(start: number): boolean {
+    if (timestamps.seconds(reader.bytes, start) !== this.seconds) return false;
+    return (
+      this.nanoseconds === 0 ||
+      Math.abs(timestamps.nanoseconds(reader.bytes, start) - this.nanoseconds) < 1000
+    );
   }
 
   private takeOwnField(identityKeys: readonly Buffer[]): boolean {

@@ -1,7 +1,8 @@
 import { decode } from '@msgpack/msgpack';
 import { Kind, MsgpackError, MsgpackReader, z, type Receipt, type SourceIdentity } from 'tailrace/plugin';
 
-const MAX_TAG_BYTES = 1024;
+/** Room for a tag made from the longest path. */
+const MAX_TAG_BYTES = 8192;
 const MAX_OPTION_BYTES = 16 * 1024;
 
 const name = z.string().max(4096);
@@ -87,4 +88,11 @@ export function readEnvelope(message: Buffer): Envelope | undefined {
   // Only packed entries can be compressed, whatever the options say.
   if (single || kind === Kind.Array) envelope.compression = 'text';
   return envelope;
+}
+
+/** The tag of a message that has only begun to arrive, if it has come. */
+export function peekTag(start: Buffer): string | undefined {
+  const isTagged =
+    reader.reset(start).nextIfComplete() === Kind.Array && reader.nextIfComplete() === Kind.Text;
+  return isTagged && reader.at <= MAX_TAG_BYTES ? start.toString('utf8', reader.start, reader.at) : undefined;
 }

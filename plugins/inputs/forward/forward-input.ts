@@ -10,7 +10,7 @@ import {
   type InputStatus,
 } from 'tailrace/plugin';
 import { HANDSHAKE_TIMEOUT_MS } from '../../shared/forward/handshake.ts';
-import { describeTlsError, loadTlsFiles } from '../../shared/tls.ts';
+import { describeTlsError, followTlsFiles, loadTlsFiles } from '../../shared/tls.ts';
 import { OpenSources } from './open-sources.ts';
 import type { ForwardInputOptions } from './options.ts';
 import { ReceiveBudget } from './receive-budget.ts';
@@ -41,6 +41,7 @@ export class ForwardInput implements Input {
   private readonly host: ConnectionHost;
   private readonly connections = new Set<SenderConnection>();
   private checkTimer: NodeJS.Timeout | undefined;
+  private stopFollowingTls: (() => void) | undefined;
   private finish: (() => void) | undefined;
   private stopped = false;
 
@@ -51,9 +52,12 @@ export class ForwardInput implements Input {
       sources: new OpenSources(context, options.max_tags),
       budget: new ReceiveBudget(),
       blocked: new Set(),
-      rejected: (peer, { reason, message }) => {
+      rejected: (peer, { reason, message }, connectionKept) => {
         context.countRejection(reason);
-        context.log.warn(`closed the connection from ${peer}, as ${message}`, reason);
+        context.log.warn(
+          `${connectionKept ? 'refused a message' : 'closed the connection'} from ${peer}, as ${message}`,
+          reason,
+        );
       },
       ended: (connection) => {
         this.connections.delete(connection);
@@ -96,6 +100,11 @@ export class ForwardInput implements Input {
       throw new UserError(`the forward input cannot listen: ${errorMessage(error)}`);
     }
     server.on('error', (error) => context.log.error(`cannot accept a connection: ${error.message}`));
+    if (server instanceof tls.Server) {
+      input.stopFollowingTls = followTlsFiles(options.tls!, context.log, (files) =>
+        server.setSecureContext(files),
+      );
+    }
     const { address, port } = server.address() as net.AddressInfo;
     context.log.info(`listening for forward on ${address}:${port}`);
     if (!/^(127\.|::1$)/.test(address) && options.shared_key === undefined && !options.tls?.ca_file) {
@@ -122,6 +131,7 @@ export class ForwardInput implements Input {
   stop(): void {
     this.stopped = true;
     clearInterval(this.checkTimer);
+    this.stopFollowingTls?.();
     this.server.close();
     for (const connection of this.connections) connection.shutDown();
     this.finishIfDone();

@@ -9,7 +9,7 @@ const MIN_INFLATE_STEP_BYTES = 16 * 1024;
 const GZIP_SIZE_FIELD_BYTES = 4;
 
 // Decoding is synchronous and the engine copies what it keeps, so all connections can share one batch.
-let batch = new RecordBatch(USUAL_BATCH_BYTES);
+const batch = new RecordBatch(USUAL_BATCH_BYTES);
 
 function inflate(gzip: Buffer, maxBytes: number): Buffer {
   // The trailer's size is only a hint, for one allocation instead of many: it covers just the last member.
@@ -36,9 +36,8 @@ export function decodePayload(
   if (compression !== 'text' && compression !== 'gzip') {
     throw new Rejection('malformed', 'its compression is not gzip, the only kind that is read');
   }
-  // One huge message must not keep its memory for good.
-  if (batch.bytes.length > USUAL_BATCH_BYTES * 3) batch = new RecordBatch(USUAL_BATCH_BYTES);
   batch.clear();
+  batch.mayHoldNewlines = true;
   batch.append(compression === 'gzip' && payload.length > 0 ? inflate(payload, maxInflatedBytes) : payload);
   noteDiscarded(batch.length + payload.length);
   new EntryDecoder(batch, source).decode(single);

@@ -28,6 +28,19 @@ export interface Message {
   readonly ackToken: string | undefined;
 }
 
+/** Without acknowledgements, only a server's greeting shows that it wants a key and would discard the records. */
+const GREETING_WAIT_MS = 250;
+
+/** Another Tailrace's answer to one message that it did not take. The connection is sound. */
+export class MessageRefusal extends Error {
+  readonly permanent: boolean;
+
+  constructor(cause: string, permanent: boolean) {
+    super(cause);
+    this.permanent = permanent;
+  }
+}
+
 interface Waiter {
   resolve(): void;
   reject(error: Error): void;
@@ -67,14 +80,15 @@ export class ServerConnection {
       : net.connect(where);
     this.timer = setTimeout(() => {
       const asked = this.socket.connecting || options.shared_key === undefined || this.expectedProof;
-      this.destroy(new Error(asked ? 'no answer while connecting' : 'it did not ask for the shared key'));
+      this.destroy(
+        new Error(
+          asked ? 'no answer while connecting' : `it did not ask for the shared key${this.tlsHint()}`,
+        ),
+      );
     }, HANDSHAKE_TIMEOUT_MS);
     this.socket
       .setNoDelay()
-      .once(
-        options.tls ? 'secureConnect' : 'connect',
-        () => options.shared_key === undefined && this.opened(),
-      )
+      .once(options.tls ? 'secureConnect' : 'connect', () => this.connected())
       .on('data', (bytes: Buffer) => this.receive(bytes))
       .on('error', (error) => this.destroy(error))
       .on('close', () => this.destroy(new Error(this.explainClose())));
@@ -126,8 +140,19 @@ export class ServerConnection {
 
   /** Fluent Bit refuses a handshake by hanging up. */
   private explainClose(): string {
-    if (!this.opening) return 'it closed the connection without acknowledging';
+    if (!this.opening) return `it closed the connection without acknowledging${this.tlsHint()}`;
     return `it closed the connection during the handshake${this.expectedProof ? '; check the shared key, user and password' : ''}`;
+  }
+
+  private tlsHint(): string {
+    return this.options.tls || this.socket.bytesRead > 0 ? '' : '; if it uses TLS, set tls';
+  }
+
+  private connected(): void {
+    if (this.options.shared_key !== undefined) return;
+    if (this.options.ack) return this.opened();
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.opened(), GREETING_WAIT_MS);
   }
 
   private opened(): void {
@@ -162,7 +187,10 @@ export class ServerConnection {
     if (helo) return this.ping(helo[0] as { nonce?: unknown; auth?: unknown });
     if (pong) return this.checkPong(pong);
     this.acknowledgements++;
-    this.unacknowledged.get(bytesOf((message as { ack?: unknown }).ack).toString())?.resolve();
+    const { ack, refused, cause, permanent } = message as Record<string, unknown>;
+    const waiter = this.unacknowledged.get(bytesOf(refused ?? ack).toString());
+    if (refused === undefined) waiter?.resolve();
+    else waiter?.reject(new MessageRefusal(bytesOf(cause).toString().slice(0, 300), permanent === true));
   }
 
   private ping(challenge: { nonce?: unknown; auth?: unknown }): void {

@@ -1,7 +1,7 @@
 import dns from 'node:dns/promises';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { errorMessage, type Address, type Log } from 'tailrace/plugin';
-import { describeTlsError, loadTlsFiles } from '../../shared/tls.ts';
+import { describeTlsError, followTlsFiles, loadTlsFiles } from '../../shared/tls.ts';
 import type { ForwardOutputOptions } from './options.ts';
 import { ServerConnection, type Target } from './server-connection.ts';
 
@@ -26,7 +26,8 @@ function nameOf({ host, address, port }: Target): string {
 export class ServerPool {
   private readonly options: ForwardOutputOptions;
   private readonly log: Log;
-  private readonly secureContext: SecureContext | undefined;
+  private secureContext: SecureContext | undefined;
+  private readonly stopFollowingTls: (() => void) | undefined;
   private readonly serversByName = new Map<Address, Server[]>();
   private resolution: Promise<void> | undefined;
   private resolvedAtMs = -Infinity;
@@ -38,6 +39,9 @@ export class ServerPool {
     this.options = options;
     this.log = log;
     this.secureContext = options.tls && createSecureContext(loadTlsFiles(options.tls));
+    this.stopFollowingTls =
+      options.tls &&
+      followTlsFiles(options.tls, log, (files) => (this.secureContext = createSecureContext(files)));
   }
 
   /** Connects to the least busy server that can be reached. The caller must `release` it. */
@@ -84,6 +88,7 @@ export class ServerPool {
   }
 
   close(): void {
+    this.stopFollowingTls?.();
     for (const { connection } of this.servers()) connection?.destroy(new Error('the agent is stopping'));
   }
 

@@ -16,6 +16,11 @@ export class Framer {
     return this.pending ? this.pending.length - this.messageStart : 0;
   }
 
+  /** What has come of the next message. */
+  peek(): Buffer | undefined {
+    return this.pending?.bytes.subarray(this.messageStart, this.pending.length);
+  }
+
   push(bytes: Buffer): void {
     const { pending, messageStart } = this;
     if (pending && messageStart > 0) {

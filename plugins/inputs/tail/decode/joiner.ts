@@ -1,4 +1,5 @@
 import { ByteArena, RecordFlag, type RecordBatch } from 'tailrace/plugin';
+import { characterBoundary } from '../../../shared/utf8.ts';
 import type { Entry } from './entry.ts';
 
 const CARRIAGE_RETURN = 0x0d;
@@ -29,12 +30,6 @@ interface HeldLine<Origin> {
 
 /** Long lines come in runs, so their memory is reused rather than left to the collector. */
 const spareArenas: ByteArena[] = [];
-
-/** The last offset up to `limit` that does not divide a UTF-8 character. */
-function characterBoundary(bytes: Buffer, limit: number): number {
-  for (let back = 0; back < 4; back++) if ((bytes[limit - back]! & 0xc0) !== 0x80) return limit - back;
-  return limit;
-}
 
 function dropStart(text: ByteArena, bytes: number): void {
   text.bytes.copyWithin(0, bytes, text.length);
