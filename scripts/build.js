@@ -3,11 +3,21 @@ import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync
 import { join } from 'node:path';
 import { build } from 'rolldown';
 
+/** With LOG_STREAM or LOG_TOKENS set, likely names around logs, `yaml` prints the configuration, secrets and all. */
+const withoutYamlDebugging = {
+  name: 'without-yaml-debugging',
+  transform: (code, path) =>
+    path.includes('/node_modules/yaml/')
+      ? code.replace(/\w+\.env\.LOG_(STREAM|TOKENS)/g, 'false')
+      : undefined,
+};
+
 // A plugin's libraries land in files of their own, which load only when it is configured.
 // Top-level constants stay `const`, which lets V8 fold the hot path's tables into its machine code.
 const { output: chunks } = await build({
   input: 'src/tailrace.ts',
   platform: 'node',
+  plugins: [withoutYamlDebugging],
   resolve: { mainFields: ['module', 'main'] },
   transform: { target: 'node20.19' },
   write: false,

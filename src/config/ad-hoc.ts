@@ -19,7 +19,7 @@ export function adHocConfig({ paths, to, format }: AdHocRun, registry: PluginReg
   if (!plugin) throw new UserError(TARGETS);
   const target = { type: plugin.type, ...plugin.fromTarget!(to) };
   const result = validateConfig(
-    { inputs: [{ type: 'tail', paths }], outputs: [{ ...target, format }] },
+    { inputs: [{ type: 'tail', paths }], outputs: [{ ...target, ...(format !== undefined && { format }) }] },
     registry,
   );
   if (Array.isArray(result))

@@ -51,6 +51,8 @@ function resolveValues(document: Document, environment: Environment, problems: L
 }
 
 function explainSyntax(message: string, line: string): string {
+  if (/^ *\t/.test(line)) return `${message}; indent with spaces, not tabs`;
+  if (line.includes('\u00a0')) return `${message}; this line has a no-break space, which YAML takes for text`;
   if (/[{[].*[^"']\$\{/.test(line)) return `${message}; put quotes around a \${VARIABLE} inside { } or [ ]`;
   return /[:[,-]\s*\*/.test(line) ? `${message}; put quotes around a value that starts with *` : message;
 }
@@ -106,7 +108,8 @@ export function loadConfig(
   try {
     if (statSync(file).size > MAX_FILE_BYTES) throw new Error('a configuration may be up to 1 MiB');
     const text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
-    return parseConfig(text, file, registry, environment);
+    // YAML allows a lone CR as a line break, but the parser does not.
+    return parseConfig(text.replace(/\r\n?/g, '\n'), file, registry, environment);
   } catch (error) {
     throw error instanceof UserError
       ? error

@@ -3,6 +3,7 @@ import { appendFileSync, mkdirSync, readdirSync, renameSync, writeFileSync } fro
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
+import { startAggregator } from '../forward/peers.ts';
 import { readDirectoryObjects } from '../outputs/objects.ts';
 import { PROJECT_ROOT, runCli, spawnCli, writeConfig } from '../support/cli.ts';
 import { S3Stub } from '../support/s3-stub.ts';
@@ -192,4 +193,24 @@ test.skipIf(process.platform !== 'linux')('a terminal gets readable logs and a p
   expect(stdout).toMatch(/\[\d\d:\d\d:\d\d\] .*INFO.*shipping to file/);
   expect(stdout).toMatch(/░{20} +0% {2}0 records delivered/);
   expect(stdout).not.toContain('{"level"');
+});
+
+test('no environment variable makes the YAML parser print the configuration', async () => {
+  const { cwd } = workspace();
+  writeConfig(cwd, { inputs: [{ type: 'forward', shared_key: 'hunter2' }], outputs: [{ type: 'stdout' }] });
+  const result = await runCli(['check', '-c', 'tailrace.yaml'], {
+    cwd,
+    env: { LOG_STREAM: 'app', LOG_TOKENS: '1' },
+  });
+  expect(result.stdout + result.stderr).toBe('tailrace.yaml is valid: 1 input, 0 filters, 1 output.\n');
+});
+
+test('--to forward:// sends to an aggregator', async () => {
+  const { port, capture } = await startAggregator();
+  const result = await runCli(
+    ['run', 'app.log', '--to', `forward://127.0.0.1:${port}`, '--once'],
+    workspace(),
+  );
+  expect(result.status).toBe(0);
+  await expect.poll(() => capture.logs()).toEqual(['one', 'two']);
 });

@@ -86,6 +86,8 @@ test.each([
     `${INPUTS}outputs: [{ type: s3, bucket: \${B} }]`,
     'put quotes around a ${VARIABLE}',
   ],
+  ['a tab', `${INPUTS}outputs:\n  - type: stdout\n\tmatch: a\n`, 'indent with spaces, not tabs'],
+  ['a no-break space', `data_dir:\u00a0/tmp\n${INPUTS}`, 'no-break space'],
   ['a mapping for a list', `${INPUTS}outputs:\n  type: stdout`, 'f.yaml:2: outputs: must be a list'],
   [
     'a URL for a bucket',
@@ -133,8 +135,10 @@ test('a file as people save and type it means the same as a clean one', () => {
   const clean = `${INPUTS}outputs:\n  - type: s3\n    bucket: logs\n    format: raw\n    flush_interval: 90s\n    buffer: { max_size: 10000000 }\n`;
   const typed = `\uFEFF---\n\n${INPUTS}filters:\n\nOutputs:\n  - Type: S3\n    Bucket: logs  \n    prefix:\n    FORMAT: Raw\n    flush_interval: 1 min 30 sec\n    buffer: { Max_Size: 10 MB }`;
   const path = join(scratch(), 'typed.yaml');
-  writeFileSync(path, typed.replaceAll('\n', '\r\n'));
-  expect(loadConfig(path, builtInPlugins, {})).toEqual(parse(clean));
+  for (const lineBreak of ['\r\n', '\r']) {
+    writeFileSync(path, typed.replaceAll('\n', lineBreak));
+    expect(loadConfig(path, builtInPlugins, {})).toEqual(parse(clean));
+  }
 });
 
 test('text that looks like a number stays as typed, and anchors can be merged', () => {
