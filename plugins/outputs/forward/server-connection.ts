@@ -152,7 +152,8 @@ export class ServerConnection {
     if (this.options.shared_key !== undefined) return;
     if (this.options.ack) return this.opened();
     clearTimeout(this.timer);
-    this.timer = setTimeout(() => this.opened(), GREETING_WAIT_MS);
+    // On a busy machine the timer can come due while the greeting lies unread.
+    this.timer = setTimeout(() => setImmediate(() => this.opened()), GREETING_WAIT_MS);
   }
 
   private opened(): void {
