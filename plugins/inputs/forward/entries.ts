@@ -1,6 +1,5 @@
 import {
   appendTime,
-  copyBytes,
   HOUR_MS,
   identityFields,
   isEventTime,
@@ -14,6 +13,7 @@ import {
   type SourceIdentity,
 } from 'tailrace/plugin';
 import { characterBoundary } from '../../shared/utf8.ts';
+import { OtherFields, type Treatment } from './other-fields.ts';
 import { Rejection } from './rejection.ts';
 
 const MAX_RECORDS_PER_MESSAGE = 1_000_000;
@@ -26,7 +26,6 @@ const LAST_SECOND_OF_9999 = 253_402_300_799;
 /** Fluent Bit gives these seconds, -2 and -1, to entries that mark a group's bounds. */
 const FIRST_GROUP_MARKER = 0xfffffffe;
 const MAX_PART = 2 ** 23 - 1;
-const MAP_32 = 0xdf;
 const TRUE = 0xc3;
 
 const [LOG, TIME, STREAM, STDOUT, STDERR, PART] = ['log', 'time', 'stream', 'stdout', 'stderr', 'part'].map(
@@ -49,6 +48,7 @@ const timestamps = new TimestampReader();
  */
 export class EntryDecoder {
   private readonly batch: RecordBatch;
+  private readonly others: OtherFields;
   /** Another Tailrace's marks and identity are fields only on the wire. */
   private readonly identityKeys: Buffer[] | undefined;
 
@@ -62,14 +62,10 @@ export class EntryDecoder {
   private timeEnd = 0;
   private logStart = 0;
   private logEnd = 0;
-  private fieldsStart = 0;
-  private fieldCount = 0;
-  // A sender's records mostly repeat the same metadata, which then is neither parsed nor encoded again.
-  private readonly lastValue = { start: 0, length: 0 };
-  private readonly lastFields = { start: 0, length: 0 };
 
   constructor(batch: RecordBatch, source: SourceIdentity) {
     this.batch = batch;
+    this.others = new OtherFields(batch);
     if (source.kind !== 'tag')
       this.identityKeys = Object.keys(identityFields(source)).map((key) => Buffer.from(key));
   }
@@ -92,20 +88,21 @@ export class EntryDecoder {
   private decodeEntry(): void {
     const { batch } = this;
     this.flags = RecordFlag.NoLog;
-    this.logStart = this.logEnd = this.fieldCount = 0;
+    this.logStart = this.logEnd = 0;
     if (!this.readTime()) return reader.skip();
     const recordStart = reader.at;
     const kind = reader.next();
     if (kind === Kind.Map) {
-      for (let pairs = reader.count; pairs > 0; pairs--) this.readField();
+      for (let pairs = reader.count; pairs > 0; pairs--)
+        if (!this.others.skipRepeated(reader)) this.readField();
     } else {
       reader.skipItems(kind, 1);
       this.flags |= RecordFlag.Malformed;
-      this.keepField(recordStart, MESSAGE_KEY);
+      const pairStart = batch.append(MESSAGE_KEY);
+      batch.append(reader.bytes, recordStart, reader.at);
+      this.others.add(pairStart, batch.length, 'keep-this-time');
     }
-    if (this.fieldCount === 0 && this.flags & RecordFlag.NoLog) this.beginFields();
-    const hasFields = this.fieldCount > 0 || (this.flags & RecordFlag.NoLog) !== 0;
-    if (hasFields) this.endFields();
+    this.others.endRecord();
     let { hour } = timestamps;
     if ((this.flags & RecordFlag.TimeField) === 0) {
       this.timeStart = batch.length;
@@ -120,11 +117,12 @@ export class EntryDecoder {
       );
     }
     this.lastHour = hour;
-    this.pushParts(hour, hasFields);
+    this.pushParts(hour);
   }
 
-  private pushParts(hour: number, hasFields: boolean): void {
-    const { batch, timeStart, timeEnd, logEnd, lastFields } = this;
+  private pushParts(hour: number): void {
+    const { batch, timeStart, timeEnd, logEnd, others } = this;
+    const hasFields = others.keptPairs > 0 || (this.flags & RecordFlag.NoLog) !== 0;
     const maxBytes = this.identityKeys ? MAX_LINE_BYTES.own : MAX_LINE_BYTES.foreign;
     for (let start = this.logStart, part = 1; ; part++) {
       const end = logEnd - start > maxBytes ? characterBoundary(batch.bytes, start + maxBytes) : logEnd;
@@ -132,7 +130,7 @@ export class EntryDecoder {
         (end < logEnd ? RecordFlag.Partial : 0) |
         (end < logEnd || part > 1 ? part << RecordFlag.PartShift : 0);
       batch.push(timeStart, timeEnd, hour, start, end, this.flags | marks);
-      if (hasFields && part === 1) batch.attachFields(lastFields.start, lastFields.start + lastFields.length);
+      if (hasFields && part === 1) batch.attachFields(others.start, others.end);
       if (end === logEnd) return;
       start = end;
     }
@@ -171,33 +169,41 @@ export class EntryDecoder {
 
   private readField(): void {
     const pairStart = reader.at;
-    const keyKind = reader.next();
-    const isText = keyKind === Kind.Text || keyKind === Kind.Binary;
-    reader.skipItems(keyKind, 1);
-    if (!(isText ? this.takeKnownField() : this.passValue())) this.keepField(pairStart);
+    const treatment = this.nextIsText() ? this.readValue() : this.passValue('keep');
+    if (treatment) this.others.add(pairStart, reader.at, treatment);
   }
 
-  /** Reads the value after a key. Returns false if it has no place of its own. */
-  private takeKnownField(): boolean {
-    if (reader.holds(LOG)) {
-      if (!this.nextIsText() || (this.flags & RecordFlag.NoLog) === 0) return false;
-      this.logStart = reader.start;
-      this.logEnd = reader.at;
-      this.flags &= ~RecordFlag.NoLog;
-    } else if (reader.holds(STREAM)) {
-      if (!this.nextIsText() || (this.flags & RecordFlag.StreamMask) !== 0) return false;
-      this.flags |= reader.holds(STDOUT) ? Stream.Stdout : reader.holds(STDERR) ? Stream.Stderr : Stream.None;
-      return (this.flags & RecordFlag.StreamMask) !== 0;
-    } else if (reader.holds(TIME)) {
-      if (!this.nextIsText() || (this.flags & RecordFlag.TimeField) !== 0) return false;
-      if (timestamps.read(reader.bytes, this.batch.view, reader.start, reader.at) !== reader.at) return false;
-      if (!this.identityKeys && !this.spellsEventTime(reader.start)) return false;
-      this.timeStart = reader.start;
-      this.timeEnd = reader.at;
-      this.flags |= RecordFlag.TimeField;
-    } else {
-      return this.identityKeys ? this.takeOwnField(this.identityKeys) : this.passValue();
-    }
+  /** Reads the value after a key. Returns nothing if it has taken a place of its own. */
+  private readValue(): Treatment | undefined {
+    let taken: boolean;
+    if (reader.holds(LOG)) taken = this.nextIsText() && this.takeLog();
+    else if (reader.holds(STREAM)) taken = this.nextIsText() && this.takeStream();
+    else if (reader.holds(TIME)) taken = this.nextIsText() && this.takeTime();
+    else return this.identityKeys ? this.readOwnValue(this.identityKeys) : this.passValue('keep');
+    return taken ? undefined : 'keep-this-time';
+  }
+
+  private takeLog(): boolean {
+    if ((this.flags & RecordFlag.NoLog) === 0) return false;
+    this.logStart = reader.start;
+    this.logEnd = reader.at;
+    this.flags &= ~RecordFlag.NoLog;
+    return true;
+  }
+
+  private takeStream(): boolean {
+    if ((this.flags & RecordFlag.StreamMask) !== 0) return false;
+    this.flags |= reader.holds(STDOUT) ? Stream.Stdout : reader.holds(STDERR) ? Stream.Stderr : Stream.None;
+    return (this.flags & RecordFlag.StreamMask) !== 0;
+  }
+
+  private takeTime(): boolean {
+    if ((this.flags & RecordFlag.TimeField) !== 0) return false;
+    if (timestamps.read(reader.bytes, this.batch.view, reader.start, reader.at) !== reader.at) return false;
+    if (!this.identityKeys && !this.spellsEventTime(reader.start)) return false;
+    this.timeStart = reader.start;
+    this.timeEnd = reader.at;
+    this.flags |= RecordFlag.TimeField;
     return true;
   }
 
@@ -210,9 +216,9 @@ export class EntryDecoder {
     );
   }
 
-  private takeOwnField(identityKeys: readonly Buffer[]): boolean {
+  private readOwnValue(identityKeys: readonly Buffer[]): Treatment | undefined {
     for (const key of identityKeys) {
-      if (reader.holds(key)) return !this.passValue();
+      if (reader.holds(key)) return this.passValue('drop');
     }
     const isPart = reader.holds(PART);
     const mark = MARKS.find(([key]) => reader.holds(key))?.[1];
@@ -221,62 +227,18 @@ export class EntryDecoder {
     const part = isPart && kind === Kind.Integer ? Number(reader.number()) : 0;
     if (part > 0 && part <= MAX_PART) this.flags |= part << RecordFlag.PartShift;
     else if (mark && kind === Kind.Boolean && reader.marker === TRUE) this.flags |= mark;
-    else return false;
-    return true;
+    else return 'keep';
+    return undefined;
   }
 
-  private passValue(): false {
-    const { at } = reader;
-    const last = this.lastValue;
-    if (
-      last.length > 0 &&
-      at + last.length <= reader.end &&
-      this.batch.repeats(last.start, at, last.length)
-    ) {
-      reader.at += last.length;
-      return false;
-    }
-    const kind = reader.next();
-    reader.skipItems(kind, 1);
-    if (kind === Kind.Map) {
-      last.start = at;
-      last.length = reader.at - at;
-    }
-    return false;
+  private passValue(treatment: Treatment): Treatment {
+    reader.skip(1);
+    return treatment;
   }
 
   private nextIsText(): boolean {
     const kind = reader.next();
     reader.skipItems(kind, 1);
     return kind === Kind.Text || kind === Kind.Binary;
-  }
-
-  private beginFields(): void {
-    const { batch } = this;
-    batch.reserve(5);
-    this.fieldsStart = batch.length;
-    batch.bytes[batch.length] = MAP_32;
-    batch.length += 5;
-  }
-
-  private endFields(): void {
-    const { batch, fieldsStart, lastFields } = this;
-    const length = batch.length - fieldsStart;
-    batch.view.setUint32(fieldsStart + 1, this.fieldCount);
-    if (length === lastFields.length && batch.repeats(lastFields.start, fieldsStart, length)) {
-      batch.length = fieldsStart;
-    } else {
-      lastFields.start = fieldsStart;
-      lastFields.length = length;
-    }
-  }
-
-  /** Copies what was read since `start` to the record's other fields. */
-  private keepField(start: number, key?: Buffer): void {
-    const { batch } = this;
-    if (this.fieldCount++ === 0) this.beginFields();
-    if (key) batch.append(key);
-    batch.reserve(reader.at - start);
-    batch.length = copyBytes(batch, start, reader.at, batch, batch.length);
   }
 }
