@@ -45,7 +45,7 @@ export { ByteArena, copyBytes } from './records/byte-arena.ts';
 export { splitRecords } from './records/encoder.ts';
 export type { Encoder, Encoding } from './records/encoder.ts';
 export { forwardEncoding } from './records/forward-encoder.ts';
-export { identityFields } from './records/identity.ts';
+export { identityFields, identityKey } from './records/identity.ts';
 export type { SourceIdentity } from './records/identity.ts';
 export { jsonEncoding, jsonWithIdentityEncoding } from './records/json-encoder.ts';
 export { appendTime, isEventTime } from './records/msgpack/event-time.ts';

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { promisify } from 'node:util';
+import { errorCode } from '../errors.ts';
 
 /**
  * Everything that the engine does to its data directory, so that tests can fail a write or cut the power.
@@ -57,7 +58,7 @@ export const realDisk: Disk = {
     try {
       fs.unlinkSync(path);
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code !== 'ENOENT') throw error;
+      if (errorCode(error) !== 'ENOENT') throw error;
     }
   },
   async sync(path) {

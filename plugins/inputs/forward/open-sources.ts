@@ -1,4 +1,4 @@
-import type { InputContext, Source, SourceIdentity } from 'tailrace/plugin';
+import { identityKey, type InputContext, type Source, type SourceIdentity } from 'tailrace/plugin';
 import { Rejection } from './rejection.ts';
 
 const IDLE_MS = 300_000;
@@ -23,7 +23,7 @@ export class OpenSources {
   }
 
   get(identity: SourceIdentity, sender: object): Source {
-    const key = JSON.stringify(identity);
+    const key = identityKey(identity);
     const entry = this.open.get(key) ?? this.add(key, identity, sender);
     entry.usedAtMs = performance.now();
     this.open.delete(key);
@@ -32,7 +32,7 @@ export class OpenSources {
   }
 
   isPaused(tag: string): boolean {
-    return this.open.get(JSON.stringify({ kind: 'tag', tag }))?.source.paused ?? false;
+    return this.open.get(identityKey({ kind: 'tag', tag }))?.source.paused ?? false;
   }
 
   closeIdle(): void {

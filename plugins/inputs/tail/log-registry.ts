@@ -1,6 +1,6 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { errorCode, type Cursor, type InputContext } from 'tailrace/plugin';
+import { errorCode, identityKey, type Cursor, type InputContext } from 'tailrace/plugin';
 import { Discovery } from './discovery.ts';
 import { Directories } from './files/directories.ts';
 import { isOwnOutput, statIfPresent } from './files/file-status.ts';
@@ -145,7 +145,7 @@ export class LogRegistry {
         ? endOfOlderFile(livePath, this.firstUseMs, options.encoding)
         : undefined;
     const identity = identify(matchedPath, livePath, options.tag);
-    const sourceKey = JSON.stringify(identity);
+    const sourceKey = identityKey(identity);
     const tailed =
       this.sources.get(sourceKey) ??
       new TailedSource(context.openSource(identity), context.log, context.once);

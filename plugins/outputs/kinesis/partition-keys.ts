@@ -1,5 +1,5 @@
 import { createHash, randomInt } from 'node:crypto';
-import type { SourceIdentity } from 'tailrace/plugin';
+import { identityKey, type SourceIdentity } from 'tailrace/plugin';
 import type { KinesisOptions } from './options.ts';
 
 /** Keys end at 256 characters. */
@@ -26,7 +26,6 @@ export function partitionKeys(source: SourceIdentity, partition: KinesisOptions[
     return { bytes, next: () => label + (FIRST_SERIAL + (serial = (serial + 1) % SERIALS)).toString(16) };
   }
   // The tag alone would put a file of the same name on every host onto one shard.
-  const identity = JSON.stringify(source, Object.keys(source).sort());
-  const key = label + createHash('sha256').update(identity).digest('hex').slice(0, SUFFIX_LENGTH);
+  const key = label + createHash('sha256').update(identityKey(source)).digest('hex').slice(0, SUFFIX_LENGTH);
   return { bytes, next: () => key };
 }
